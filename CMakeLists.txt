@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.25)
+project(cuvet VERSION 0.1.0 DESCRIPTION "Memory checker and CPU device for CUDA programs" LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+option(CUVET_WERROR "Treat compiler warnings as errors" OFF)
+option(CUVET_TESTS "Offer the tests' targets" ON)
+
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+# Lowest first: a folder includes only from those before it.
+foreach(part report host ptx instrument check gpu cpu/exec cpu/jit cpu/runtime cpu/cublas intercept cli fortran)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${part}/CMakeLists.txt)
+    add_subdirectory(src/${part})
+  endif()
+endforeach()
+
+if(CUVET_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,24 @@
+# How cuvet's parts are compiled, and where they land: bin/cuvet and lib/cuvet/, in the build tree as when installed.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/cuvet)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+# The program may bring its own LLVM, BLAS or Abseil, so nothing is exported unless it is marked.
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
+
+# cuvet_sources(TARGET [LIBRARY...]): builds TARGET from every .cpp file of the current folder, with cuvet's flags.
+function(cuvet_sources target)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  target_sources(${target} PRIVATE ${sources})
+  cuvet_flags(${target} ${ARGN})
+endfunction()
+
+# cuvet_flags(TARGET [LIBRARY...]): the same for a target that names its own sources.
+function(cuvet_flags target)
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
+                                           $<$<BOOL:${CUVET_WERROR}>:-Werror>)
+  target_link_libraries(${target} PUBLIC ${ARGN})
+endfunction()
