@@ -1,0 +1,56 @@
+// A kernel with its checks: what the analysis hands to both back ends, which only lower it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "ptx/ir.h"
+
+namespace cuvet::instrument {
+
+// Where an address comes from.
+struct Root {
+  enum class Kind : uint8_t {
+    unknown,          // only the address itself can be judged
+    parameter,        // the pointer at byte `index` of the kernel's parameter block
+    module_variable,  // Module::variables[index]: global, constant or shared, the dynamic array included
+    variable,         // Function::variables[index] of the site's function: a shared array, or its local frame
+    reg,              // the 64-bit register `index` of the site's function holds the root when the access runs, as a
+                      // generic address; 0 if it is unknown
+  };
+  Kind kind = Kind::unknown;
+  uint32_t index = ptx::kNone;
+};
+
+enum class Access : uint8_t { none, load, store, atomic };
+
+// An instruction that a finding can point at: each access outside the parameter space, and, with Access::none, each
+// barrier, warp primitive, trap and call.
+struct Site {
+  uint32_t function = 0;     // a key of Kernel::functions
+  uint32_t instruction = 0;  // in its body
+  Access access = Access::none;
+  ptx::Space space = ptx::Space::generic;  // where the address points, if the analysis knows
+  uint32_t size_bytes = 0;
+  Root root;
+};
+
+struct Kernel {
+  std::shared_ptr<const ptx::Module> module;
+  uint32_t entry = 0;
+  // Instrumented copies, by index in the module, of the entry and of every function with a body that it can reach,
+  // through pointers too.
+  std::map<uint32_t, ptx::Function> functions;
+  std::vector<Site> sites;
+  std::vector<uint32_t> parameter_offsets;  // of each of the entry's parameters in the parameter block
+  uint32_t parameter_bytes = 0;
+
+  const ptx::Function& entry_function() const { return functions.at(entry); }
+};
+
+// Gives the kernel `module->functions[entry]` its sites and their roots.
+std::shared_ptr<const Kernel> prepare(std::shared_ptr<const ptx::Module> module, uint32_t entry);
+
+}  // namespace cuvet::instrument
