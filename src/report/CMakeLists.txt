@@ -1,0 +1,2 @@
+add_library(cuvet_report STATIC)
+cuvet_sources(cuvet_report Threads::Threads)

@@ -1,0 +1,56 @@
+// The file through which one process reports to the launcher.
+//
+// It opens with counters that both sides map, and goes on with records that are only ever appended. A pipe would not
+// do: programs close descriptors, and children interleave.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "report/finding.h"
+
+namespace cuvet::report {
+
+inline constexpr std::string_view kChannelSuffix = ".findings";
+// Made by a process that could not write its own file. The launcher makes it ahead, under the second name, since a
+// rename needs neither a descriptor nor free space.
+inline constexpr std::string_view kLossMarker = "lost";
+inline constexpr std::string_view kUnusedLossMarker = "none-lost";
+
+inline constexpr std::uint32_t kMaxFindings = 4000;  // distinct ones, in one process
+inline constexpr std::uint32_t kMaxUnchecked = 20000;
+
+// Under --halt-on-error and --gdb a process waits after each new error until the launcher, which knows the
+// suppressions, has printed and judged it.
+enum class Verdict : std::uint32_t { kGoOn, kStop };
+
+struct Counters {
+  std::atomic<std::uint64_t> calls, launches;
+  std::atomic<std::uint64_t> errors_past_limit, warnings_past_limit;
+  std::atomic<std::uint32_t> findings_judged;  // set by the launcher: see Verdict
+  std::atomic<Verdict> verdict;
+  char last_kernel[728];
+  std::atomic<std::uint64_t> occurrences[kMaxFindings];  // in the order of the file's findings
+};
+
+enum class RecordType : std::uint8_t { kProcess, kFinding, kUnchecked, kUnsupported };
+
+// Every record has a finding's shape. kProcess: the message is the program's path. kUnchecked: the message is what,
+// the help is why. kUnsupported: message, help and location.
+struct Record {
+  RecordType type = RecordType::kFinding;
+  std::uint64_t time_ns = 0;  // monotonic: orders the records of several processes
+  Finding content;
+
+  bool operator==(const Record&) const = default;
+};
+
+std::string encode(const Record& record);
+
+// Takes the first record off `bytes`, or leaves them as they are if it is not whole.
+std::optional<Record> decode(std::string_view& bytes);
+
+}  // namespace cuvet::report

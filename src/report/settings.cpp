@@ -1,0 +1,130 @@
+// Settings to and from the environment, and the kernel filters.
+#include "report/settings.h"
+
+#include <cxxabi.h>
+#include <fnmatch.h>
+#include <regex.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+
+namespace cuvet::report {
+namespace {
+
+constexpr std::string_view kDeviceNames[] = {"cpu", "gpu"};
+constexpr std::string_view kChecksNames[] = {"none", "memory", "all"};
+constexpr std::string_view kOnErrorNames[] = {"continue", "halt", "debug"};
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+template <class Enum, std::size_t N>
+void read_choice(const char* name, const std::string_view (&choices)[N], Enum& value) {
+  const auto* found = std::ranges::find(choices, variable(name));
+  if (found != std::end(choices)) value = static_cast<Enum>(found - choices);
+}
+
+template <class Number>
+void read_number(const char* name, Number& value) {
+  const std::string text = variable(name);
+  if (!text.empty()) value = static_cast<Number>(std::strtoull(text.c_str(), nullptr, 10));
+}
+
+std::vector<std::string> read_lines(const char* name) {
+  const std::string text = variable(name);
+  std::vector<std::string> lines;
+  for (std::size_t begin = 0; begin < text.size();) {
+    const std::size_t end = std::min(text.find('\n', begin), text.size());
+    lines.push_back(text.substr(begin, end - begin));
+    begin = end + 1;
+  }
+  return lines;
+}
+
+std::string join_lines(const std::vector<std::string>& lines) {
+  std::string text;
+  for (const std::string& line : lines) text += line + '\n';
+  return text;
+}
+
+// A kernel answers to its mangled name, its signature, and its name with and without template arguments.
+std::vector<std::string> spellings_of(std::string_view mangled_name) {
+  std::vector<std::string> names{std::string(mangled_name)};
+  if (!mangled_name.starts_with("_Z")) return names;
+  const std::unique_ptr<char, void (*)(void*)> demangled(
+      abi::__cxa_demangle(names[0].c_str(), nullptr, nullptr, nullptr), std::free);
+  if (!demangled) return names;
+  std::string name = demangled.get();
+  names.push_back(name);
+  for (const std::string_view prefix : {"void ", "(anonymous namespace)::"})
+    if (name.starts_with(prefix)) name.erase(0, prefix.size());
+  names.push_back(name.substr(0, name.find('(')));
+  names.push_back(name.substr(0, name.find_first_of("(<")));
+  return names;
+}
+
+// A pattern is a glob, or after "regex=" an extended regular expression that may match any part of the name.
+bool pattern_matches(const std::string& pattern, const std::string& name) {
+  constexpr std::string_view kRegex = "regex=";
+  if (!pattern.starts_with(kRegex)) return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+  regex_t compiled;
+  if (regcomp(&compiled, pattern.c_str() + kRegex.size(), REG_EXTENDED | REG_NOSUB) != 0) return false;
+  const bool matches = regexec(&compiled, name.c_str(), 0, nullptr, 0) == 0;
+  regfree(&compiled);
+  return matches;
+}
+
+}  // namespace
+
+bool Settings::checks_kernel(std::string_view mangled_name) const {
+  if (kernels.empty() && excluded_kernels.empty()) return true;
+  const std::vector<std::string> names = spellings_of(mangled_name);
+  const auto selects = [&](const std::string& pattern) {
+    return std::ranges::any_of(names, [&](const std::string& name) { return pattern_matches(pattern, name); });
+  };
+  return (kernels.empty() || std::ranges::any_of(kernels, selects)) && std::ranges::none_of(excluded_kernels, selects);
+}
+
+const Settings& settings() {
+  static const Settings* const instance = new Settings(read_environment());
+  return *instance;
+}
+
+Settings read_environment() {
+  Settings result;
+  result.channel = variable("CUVET_CHANNEL");
+  read_choice("CUVET_DEVICE", kDeviceNames, result.device);
+  read_choice("CUVET_CHECKS", kChecksNames, result.checks);
+  read_choice("CUVET_ON_ERROR", kOnErrorNames, result.on_error);
+  read_number("CUVET_LEAK_CHECK", result.leak_check);
+  read_number("CUVET_THREADS", result.threads);
+  read_number("CUVET_DEVICE_COUNT", result.device_count);
+  read_number("CUVET_DEVICE_MEMORY", result.device_memory_bytes);
+  result.cache = variable("CUVET_CACHE");
+  result.kernels = read_lines("CUVET_KERNELS");
+  result.excluded_kernels = read_lines("CUVET_EXCLUDED_KERNELS");
+  return result;
+}
+
+std::vector<std::pair<std::string, std::string>> to_environment(const Settings& settings) {
+  return {{"CUVET_CHANNEL", settings.channel},
+          {"CUVET_DEVICE", std::string(name(settings.device))},
+          {"CUVET_CHECKS", std::string(name(settings.checks))},
+          {"CUVET_ON_ERROR", std::string(kOnErrorNames[static_cast<int>(settings.on_error)])},
+          {"CUVET_LEAK_CHECK", settings.leak_check ? "1" : "0"},
+          {"CUVET_THREADS", std::to_string(settings.threads)},
+          {"CUVET_DEVICE_COUNT", std::to_string(settings.device_count)},
+          {"CUVET_DEVICE_MEMORY", std::to_string(settings.device_memory_bytes)},
+          {"CUVET_CACHE", settings.cache},
+          {"CUVET_KERNELS", join_lines(settings.kernels)},
+          {"CUVET_EXCLUDED_KERNELS", join_lines(settings.excluded_kernels)}};
+}
+
+std::string_view name(Device device) { return kDeviceNames[static_cast<int>(device)]; }
+
+std::string_view name(Checks checks) { return kChecksNames[static_cast<int>(checks)]; }
+
+}  // namespace cuvet::report

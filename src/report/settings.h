@@ -1,0 +1,44 @@
+// What the launcher tells the checked processes. It travels in the environment, so children inherit it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace cuvet::report {
+
+enum class Device : std::uint8_t { kCpu, kGpu };
+enum class Checks : std::uint8_t { kNone, kMemory, kAll };  // ordered: `checks >= Checks::kMemory`
+enum class OnError : std::uint8_t { kContinue, kHalt, kDebug };
+
+struct Settings {
+  std::string channel;                    // CUVET_CHANNEL: the launcher's private folder; empty without a launcher
+  Device device = Device::kCpu;           // CUVET_DEVICE: cpu or gpu
+  Checks checks = Checks::kAll;           // CUVET_CHECKS: none, memory or all
+  OnError on_error = OnError::kContinue;  // CUVET_ON_ERROR: continue, halt or debug; the writer acts on it
+  bool leak_check = true;                 // CUVET_LEAK_CHECK: 0 or 1
+  unsigned threads = 0;                   // CUVET_THREADS of the CPU device; 0: one for each core
+  unsigned device_count = 1;              // CUVET_DEVICE_COUNT: how many devices the CPU device emulates
+  std::uint64_t device_memory_bytes = 0;  // CUVET_DEVICE_MEMORY of each emulated device; 0: the device chooses
+  std::string cache;                 // CUVET_CACHE: an existing folder that is the user's alone; empty: keep nothing
+  std::vector<std::string> kernels;  // CUVET_KERNELS: patterns, one a line; empty: every kernel
+  std::vector<std::string> excluded_kernels;  // CUVET_EXCLUDED_KERNELS
+
+  // Whether the filters select a kernel. One that they leave out still runs, and is listed as unchecked.
+  bool checks_kernel(std::string_view mangled_name) const;
+
+  bool operator==(const Settings&) const = default;
+};
+
+// This process's settings: read on first use and never destroyed, so usable in static constructors and destructors.
+const Settings& settings();
+
+Settings read_environment();
+std::vector<std::pair<std::string, std::string>> to_environment(const Settings& settings);
+
+std::string_view name(Device device);
+std::string_view name(Checks checks);
+
+}  // namespace cuvet::report

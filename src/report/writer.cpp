@@ -1,0 +1,230 @@
+// The process's end of the channel.
+//
+// The file is made at the first report or count, so a shell or a compiler that runs under cuvet costs nothing. No
+// descriptor is kept: the counters stay mapped, and each new record opens the file again. A forked child forgets its
+// parent's writer, lock and all, and makes its own.
+#include "report/writer.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <ctime>
+#include <mutex>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "report/channel.h"
+#include "report/folding.h"
+#include "report/settings.h"
+
+namespace cuvet::report {
+namespace {
+
+constexpr std::size_t kMaxSites = 1 << 18;
+constexpr int kHaltedStatus = 66;
+
+class KeepErrno {
+ public:
+  ~KeepErrno() { errno = saved_; }
+
+ private:
+  int saved_ = errno;
+};
+
+// The system call itself, because the C library's write is among the functions that cuvet checks.
+bool write_all(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const long written = syscall(SYS_write, descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) bytes.remove_prefix(written);
+  }
+  return true;
+}
+
+std::uint64_t monotonic_ns() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1'000'000'000ULL + now.tv_nsec;
+}
+
+std::string program_path() {
+  char path[PATH_MAX];
+  const ssize_t length = readlink("/proc/self/exe", path, sizeof path);
+  return {path, length > 0 ? static_cast<std::size_t>(length) : 0};
+}
+
+void print_plainly(RecordType type, const Finding& content) {
+  std::string text = "cuvet: ";
+  const SourceLocation& place = content.location;
+  if (place.has_line()) text += place.file + ':' + std::to_string(place.line) + ": ";
+  if (type == RecordType::kFinding) text.append(name(content.severity)).append("[").append(name(content.kind)) += "]: ";
+  if (type == RecordType::kUnchecked) text += "unchecked: ";
+  text += content.message;
+  if (!content.help.empty()) text += "; " + content.help;
+  write_all(STDERR_FILENO, text + '\n');
+}
+
+[[noreturn]] void end_process(int status) {
+  for (FILE* stream : {stdout, stderr}) {
+    if (ftrylockfile(stream) == 0) fflush_unlocked(stream);
+  }
+  _exit(status);
+}
+
+class Writer {
+ public:
+  Counters& counters() {
+    if (Counters* open = counters_.load(std::memory_order_acquire)) return *open;
+    const KeepErrno keep_errno;
+    const std::lock_guard lock(mutex_);
+    if (!counters_) {
+      Counters* mapped = create_file();
+      if (mapped) append(RecordType::kProcess, {.message = program_path()});
+      counters_ = mapped ? mapped : new Counters{};
+    }
+    return *counters_;
+  }
+
+  bool repeat(Site site, std::uint64_t times) {
+    const std::lock_guard lock(mutex_);
+    const auto found = sites_.find(site);
+    if (found == sites_.end()) return false;
+    found->second->fetch_add(times, std::memory_order_relaxed);
+    return true;
+  }
+
+  void add(std::optional<Site> site, const Finding& finding, std::uint64_t times) {
+    const KeepErrno keep_errno;
+    const std::lock_guard lock(mutex_);
+    const bool is_error = finding.severity == Severity::kError;
+    if (is_error) has_reported_error_ = true;
+    std::optional<std::uint32_t> number = index_.find(finding);
+    const bool is_new = !number && finding_count_ < kMaxFindings;
+    if (is_new) index_.remember(finding, number.emplace(finding_count_++));
+    auto& past_limit = is_error ? counters().errors_past_limit : counters().warnings_past_limit;
+    auto& count = number ? counters().occurrences[*number] : past_limit;
+    count += times;
+    if (site && sites_.size() < kMaxSites) sites_.emplace(*site, &count);
+    if (is_new && append(RecordType::kFinding, finding) && is_error) obey_verdict();
+  }
+
+  void unchecked(std::string_view what, std::string_view why) {
+    const KeepErrno keep_errno;
+    const std::hash<std::string_view> hash;
+    const std::lock_guard lock(mutex_);
+    if (unchecked_.size() > kMaxUnchecked || !unchecked_.insert(hash(what) * 31 + hash(why)).second) return;
+    if (unchecked_.size() > kMaxUnchecked) what = "yet more", why = "this list is full";
+    send(RecordType::kUnchecked, {.message = std::string(what), .help = std::string(why)});
+  }
+
+  void send(RecordType type, const Finding& content) {
+    const std::lock_guard lock(mutex_);
+    counters();
+    append(type, content);
+  }
+
+  // Names are advisory, so a launch that finds another one noting its own does not wait.
+  void note_kernel(std::string_view kernel) {
+    if (noting_kernel_.test_and_set(std::memory_order_acquire)) return;
+    auto& text = counters().last_kernel;
+    text[kernel.copy(text, sizeof text - 1)] = '\0';
+    noting_kernel_.clear(std::memory_order_release);
+  }
+
+  bool has_reported_error() const { return has_reported_error_; }
+
+ private:
+  Counters* create_file() {
+    if (settings().channel.empty()) return nullptr;
+    std::string path = settings().channel + '/' + std::to_string(getpid()) + "-XXXXXX" + std::string(kChannelSuffix);
+    const int file = mkostemps(path.data(), kChannelSuffix.size(), O_CLOEXEC);
+    if (file < 0) return nullptr;
+    // Written, not truncated to size: on a full disk a store into a hole would be a SIGBUS in the program.
+    void* mapped = write_all(file, std::string(sizeof(Counters), '\0'))
+                       ? mmap(nullptr, sizeof(Counters), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
+                       : MAP_FAILED;
+    close(file);
+    if (mapped == MAP_FAILED) return nullptr;
+    path_ = std::move(path);
+    return static_cast<Counters*>(mapped);
+  }
+
+  bool append(RecordType type, const Finding& content) {
+    const int file = path_.empty() ? -1 : open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+    const bool written = file >= 0 && write_all(file, encode({type, monotonic_ns(), content}));
+    if (file >= 0) close(file);
+    if (written) return true;
+    path_.clear();  // nothing may follow a torn record
+    if (type != RecordType::kProcess) print_plainly(type, content);
+    if (const std::string& folder = settings().channel; !folder.empty())
+      std::rename((folder + '/').append(kUnusedLossMarker).c_str(), (folder + '/').append(kLossMarker).c_str());
+    return false;
+  }
+
+  void obey_verdict() {
+    if (settings().on_error == OnError::kContinue) return;
+    // The file goes when the launcher does, which ends the wait.
+    while (counters().findings_judged < finding_count_ && access(path_.c_str(), F_OK) == 0) usleep(1000);
+    if (counters().verdict != Verdict::kStop) return;
+    if (settings().on_error == OnError::kHalt) end_process(kHaltedStatus);
+    std::raise(SIGTRAP);
+  }
+
+  std::recursive_mutex mutex_;
+  std::atomic<Counters*> counters_ = nullptr;
+  std::atomic<bool> has_reported_error_ = false;
+  std::atomic_flag noting_kernel_;
+  std::string path_;
+  FoldingIndex index_;
+  std::uint32_t finding_count_ = 0;
+  std::unordered_map<Site, std::atomic<std::uint64_t>*> sites_;
+  std::unordered_set<std::size_t> unchecked_;
+};
+
+Writer& writer() {
+  static std::atomic<Writer*> instance = nullptr;
+  if (Writer* existing = instance.load(std::memory_order_acquire)) return *existing;
+  static std::atomic_flag watches_forks;
+  if (!watches_forks.test_and_set()) pthread_atfork(nullptr, nullptr, [] { instance = nullptr; });
+  Writer* existing = nullptr;
+  if (auto* fresh = new Writer; !instance.compare_exchange_strong(existing, fresh)) delete fresh;
+  return *instance;
+}
+
+// A program may clear its environment before its first CUDA call.
+[[gnu::constructor]] void read_settings_early() { settings(); }
+
+}  // namespace
+
+bool repeat(Site site, std::uint64_t times) { return writer().repeat(site, times); }
+
+void add(const Finding& finding, std::uint64_t times) { writer().add(std::nullopt, finding, times); }
+
+void add(Site site, const Finding& finding, std::uint64_t times) { writer().add(site, finding, times); }
+
+void unchecked(std::string_view what, std::string_view why) { writer().unchecked(what, why); }
+
+void unsupported(std::string_view message, std::string_view help, const SourceLocation& location) {
+  writer().send(RecordType::kUnsupported,
+                {.message = std::string(message), .help = std::string(help), .location = location});
+  end_process(kCannotRunStatus);
+}
+
+void count_call() { writer().counters().calls.fetch_add(1, std::memory_order_relaxed); }
+
+void count_launch(std::string_view kernel) {
+  writer().counters().launches.fetch_add(1, std::memory_order_relaxed);
+  writer().note_kernel(kernel);
+}
+
+bool has_reported_error() { return writer().has_reported_error(); }
+
+}  // namespace cuvet::report

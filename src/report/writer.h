@@ -1,0 +1,56 @@
+// How a checked process reports to the launcher.
+//
+// Everything here is thread-safe, keeps errno, and works in static constructors and destructors, after fork and with
+// every descriptor closed. What has been reported survives a crash, _exit and SIGKILL. Each library that links this
+// writes a file of its own. Without a launcher, reports go to stderr in plain form.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "report/finding.h"
+
+namespace cuvet::report {
+
+inline constexpr int kCannotRunStatus = 125;
+
+// Names one mistake cheaply, so that a repeat costs a hash lookup and no wording or symbolizing.
+enum class Site : std::uint64_t {};
+
+// site(kind, return_address, operand_index, ...): the parts are integers, enumerations or pointers.
+template <class... Parts>
+Site site(Kind kind, Parts... parts) {
+  std::uint64_t hash = (static_cast<std::uint64_t>(kind) + 1) * 0xbf58476d1ce4e5b9;
+  for (const std::uint64_t part : {std::uint64_t{0}, (std::uint64_t)parts...}) {
+    hash = (hash ^ part) * 0x9e3779b97f4a7c15;
+    hash ^= hash >> 29;
+  }
+  return Site{hash};
+}
+
+// If `site` has been reported, counts `times` more of it and returns true:
+//   if (!report::repeat(site)) report::add(site, word_the_finding());
+bool repeat(Site site, std::uint64_t times = 1);
+
+// Reports a finding that happened `times` times. It is folded into an earlier one of the same kind and location if
+// their messages are equal, or if they differ only in numbers and the stacks and the notes' locations are equal.
+// An error ends the process under --halt-on-error, and stops it in the debugger under --gdb.
+void add(const Finding& finding, std::uint64_t times = 1);
+void add(Site site, const Finding& finding, std::uint64_t times = 1);
+
+// Lists something that could not be checked, once however often it is said. `why` names the remedy if there is one:
+//   unchecked("kernel `gemm_tn`", "its binary holds no PTX; build it with -arch=sm_80");
+void unchecked(std::string_view what, std::string_view why);
+
+// Says why the program cannot go on and what would mend that, flushes stdio, and ends the process and the run with 125.
+[[noreturn]] void unsupported(std::string_view message, std::string_view help = {},
+                              const SourceLocation& location = {});
+
+// The summary's figures. A launch is not also a call. The kernel's name, mangled or not, is kept for --timeout.
+void count_call();
+void count_launch(std::string_view kernel = {});
+
+// Whether this process has reported an error, so that a crash that follows from it can stay silent.
+bool has_reported_error();
+
+}  // namespace cuvet::report
