@@ -1,0 +1,176 @@
+"""Builds test programs, runs them under cuvet and reads the report.
+
+CUVET_BUILD names the build folder under test (default: build). Programs are compiled once for each content and set
+of flags, and kept in CUVET_TEST_CACHE (default: test-cache in the build folder).
+"""
+
+import fcntl
+import functools
+import hashlib
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAMS = ROOT / "tests/programs"
+CASES = ROOT / "tests/cases"
+BUILD = Path(os.environ.get("CUVET_BUILD", ROOT / "build")).resolve()
+CUVET = BUILD / "bin/cuvet"
+LIBRARIES = BUILD / "lib/cuvet"
+CACHE = Path(os.environ.get("CUVET_TEST_CACHE", BUILD / "test-cache"))
+
+ERRORS_FOUND = 66
+CANNOT_RUN = 125
+DEBUG = ("-g", "-lineinfo")
+HEADER_SUFFIXES = {".h", ".hpp", ".cuh", ".inc"}
+FORTRAN_SUFFIXES = {".f", ".f90"}
+
+Json = dict[str, Any]
+Word = str | int | Path
+
+
+@functools.cache
+def _version(compiler: str) -> bytes:
+    return subprocess.check_output([compiler, "--version"])
+
+
+@functools.cache
+def fortran_flags(option: str = "--print-fortran-flags") -> list[str]:
+    return shlex.split(subprocess.check_output([CUVET, option], text=True))
+
+
+def _headers_in(paths: Iterable[Path]) -> list[Path]:
+    return sorted(path for path in paths if path.suffix in HEADER_SUFFIXES)
+
+
+def _flag_content(flag: str) -> bytes:
+    """A flag, and what it brings in from this project: an archive or object, or the headers of an -I folder."""
+    path = Path(flag.removeprefix("-I"))
+    files = []
+    if path.is_absolute() and (path.is_relative_to(ROOT) or path.is_relative_to(BUILD)):
+        files = [path] if path.is_file() else _headers_in(path.rglob("*"))
+    return flag.replace(str(ROOT), "").encode() + b"".join(file.read_bytes() for file in files)
+
+
+def build(*sources: str | Path, flags: Sequence[Word] | None = None, compiler: str = "", output: str = "") -> Path:
+    """Compiles and links `sources`, which are relative to tests/programs, and returns the program.
+
+    `flags` replaces the default, which is DEBUG and -lcublas. Fortran sources go to gfortran, by default with -g and
+    the binding. The sources, and the headers beside them, are compiled as copies that stay with the program.
+    """
+    paths = [PROGRAMS / source for source in sources]
+    fortran = any(path.suffix.lower() in FORTRAN_SUFFIXES for path in paths)
+    compiler = compiler or ("gfortran" if fortran else "nvcc")
+    if flags is None:
+        flags = ["-g", "-cpp", *fortran_flags()] if fortran else [*DEBUG, "-lcublas"]
+    words = [str(flag) for flag in flags]
+    inputs = paths + _headers_in({sibling for path in paths for sibling in path.parent.iterdir()} - set(paths))
+    contents = [_version(compiler), output.encode(), *map(_flag_content, words)]
+    contents += [path.name.encode() + path.read_bytes() for path in inputs]
+    folder = CACHE / f"{paths[0].stem}-{hashlib.sha256(b'|'.join(contents)).hexdigest()[:16]}"
+    program = folder / (output or paths[0].stem)
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / ".lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / ".built").exists():
+            for path in inputs:
+                shutil.copyfile(path, folder / path.name)
+            command = [compiler, *(path.name for path in paths), *words, "-o", program.name]
+            done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+            assert done.returncode == 0, f"{shlex.join(command)}\n{done.stdout}{done.stderr}"
+            (folder / ".built").touch()
+    return program
+
+
+def line_of(source: str | Path, marker: str) -> int:
+    """The number of the one line of a source that holds `marker`, not followed by more of a word."""
+    pattern = re.compile(re.escape(marker) + r"(?![\w-])")
+    lines = (PROGRAMS / source).read_text().splitlines()
+    numbers = [number for number, line in enumerate(lines, 1) if pattern.search(line)]
+    assert len(numbers) == 1, f"{source} holds {marker!r} on lines {numbers}"
+    return numbers[0]
+
+
+def wording(finding: Json) -> str:
+    """A finding's message, notes and help."""
+    return "\n".join([finding["message"], *(note["message"] for note in finding["notes"]), finding.get("help", "")])
+
+
+@dataclass
+class Run:
+    status: int
+    stdout: str
+    stderr: str
+    report: Json
+
+    @property
+    def findings(self) -> list[Json]:
+        return list(self.report["findings"])
+
+    @property
+    def errors(self) -> list[Json]:
+        return [finding for finding in self.findings if finding["severity"] == "error"]
+
+    @property
+    def kinds(self) -> list[str]:
+        return [finding["kind"] for finding in self.findings]
+
+    @property
+    def unchecked(self) -> list[Json]:
+        return list(self.report["unchecked"])
+
+    def assert_clean(self) -> None:
+        """No finding of any severity, and status 0."""
+        assert not self.findings and self.status == 0, f"status {self.status}\n{self.stdout}{self.stderr}"
+
+    def only(self, kind: str, line: int | None = None, mentions: Iterable[str] = ()) -> Json:
+        """Asserts that the run has one finding, of this kind, at this line and with these words, and returns it."""
+        assert self.kinds == [kind], f"status {self.status}\n{self.stdout}{self.stderr}"
+        finding = self.findings[0]
+        assert line is None or finding["location"].get("line") == line, f"not at line {line}:\n{self.stderr}"
+        for words in mentions:
+            assert words in wording(finding), f"no mention of {words!r}:\n{self.stderr}"
+        assert finding["severity"] != "error" or self.status == ERRORS_FOUND, self.stderr
+        return finding
+
+
+def run(
+    program: str | Path,
+    *args: Word,
+    device: str = "cpu",
+    options: Sequence[Word] = (),
+    env: Mapping[str, str] | None = None,
+    stdin: str = "",
+    cwd: Path | None = None,
+    timeout: float = 120,
+    cuvet: Path = CUVET,
+) -> Run:
+    """Runs `cuvet OPTIONS PROGRAM ARGS`, in an empty folder unless `cwd` is given."""
+    with tempfile.TemporaryDirectory() as scratch:
+        report = Path(scratch, "report.json")
+        command = [cuvet, "--device", device, "--json", report, "--timeout", timeout, *options, "--", program, *args]
+        done = subprocess.run(
+            [str(word) for word in command],
+            input=stdin,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            cwd=cwd or scratch,
+            env={**os.environ, "CUVET_CACHE": str(CACHE / "kernels"), **(env or {})},
+            timeout=timeout + 30,
+        )
+        assert report.exists(), f"no report, status {done.returncode}\n{done.stderr}"
+        return Run(done.returncode, done.stdout, done.stderr, json.loads(report.read_text()))
+
+
+@functools.cache
+def has_gpu() -> bool:
+    return subprocess.run([CUVET, "--device", "gpu", "true"], capture_output=True).returncode == 0

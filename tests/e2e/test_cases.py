@@ -1,0 +1,75 @@
+"""Judges every program of tests/cases, with its mistake and without; tests/cases/README.md gives the format."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from harness import CASES, DEBUG, ERRORS_FOUND, build, fortran_flags, run, wording
+
+NEVER_ERRORS = {"leak", "api-error"}
+MAY_ONLY_WARN = NEVER_ERRORS | {"uninitialized-read"}
+
+
+def directive(case, name):
+    match = re.search(rf"^(?://|!) {name}: (.*)$", case.read_text(), re.MULTILINE)
+    return match[1].strip() if match else ""
+
+
+def build_case(case, *defines):
+    flags = [*shlex.split(directive(case, "flags")), *defines]
+    if case.suffix == ".cu":
+        return build(case, flags=[*DEBUG, *flags, "-lcublas"])
+    return build(case, flags=["-g", "-cpp", *flags, *fortran_flags()])
+
+
+def over(cases):
+    return pytest.mark.parametrize("case", cases, ids=[f"{case.parent.name}/{case.stem}" for case in cases])
+
+
+def line_in(case, part):
+    place = part.get("location") or {}
+    return place.get("line") if Path(place.get("file", "")).name == case.name else None
+
+
+ALL = sorted(path for path in CASES.rglob("*") if path.suffix in (".cu", ".F90"))
+FAULTY = [case for case in ALL if directive(case, "expect") != "clean"]
+
+
+@over(ALL)
+def test_correct_build_is_silent(case, device):
+    result = run(build_case(case, "-DFIXED"), device=device)
+    result.assert_clean()
+    assert "ok" in result.stdout.split()
+    assert result.report["device"] == device
+
+
+@over(FAULTY)
+def test_mistake_is_named(case, device):
+    if directive(case, "only") not in ("", device):
+        pytest.skip(f"found on the {directive(case, 'only')} only")
+    result = run(build_case(case), device=device)
+    assert result.findings, f"missed\n{result.stderr}"
+    finding = (result.errors or result.findings)[0]
+    expected = set(directive(case, "expect").split("|"))
+    assert finding["kind"] in expected, result.stderr
+    if result.errors:
+        assert result.status == ERRORS_FOUND
+        assert {error["kind"] for error in result.errors} <= expected - NEVER_ERRORS, result.stderr
+        reports = [(error["message"], line_in(case, error)) for error in result.errors]
+        assert len(set(reports)) == len(reports), result.stderr
+    else:
+        assert finding["kind"] in MAY_ONLY_WARN, result.stderr
+
+    marked = {number for number, line in enumerate(case.read_text().splitlines(), 1) if line.endswith(" FAULT")}
+    assert line_in(case, finding) in marked, result.stderr
+    assert marked <= {line_in(case, part) for part in (finding, *finding["notes"])}, result.stderr
+    for word in directive(case, "mention").split():
+        assert re.search(rf"\b{re.escape(word)}\b", wording(finding)), f"no mention of {word}\n{result.stderr}"
+
+
+@over([case for case in ALL if case.parent.name == "core"])
+def test_text_report_matches_golden_file(case, golden):
+    program = build_case(case)
+    text = run(program, cwd=program.parent).stderr
+    golden(case.with_suffix(".stderr"), re.sub(r"0x[0-9a-f]{6,}", "0xADDRESS", text))
