@@ -1,0 +1,18 @@
+// What the process's memory mappings allow.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace cuvet::host {
+
+enum class Permission : std::uint8_t { kRead, kWrite };
+
+// How many of the `size_bytes` at `address` the host may access. A full answer can come from a cached list of the
+// mappings; a short one is always fresh.
+std::size_t accessible_bytes(std::uintptr_t address, std::size_t size_bytes, Permission permission);
+
+// Copies memory that may not be there, and tells whether it was. Costs a system call.
+bool peek(std::uintptr_t address, void* destination, std::size_t size_bytes);
+
+}  // namespace cuvet::host

@@ -1,0 +1,80 @@
+// Finds the object behind a host address, and the variable that holds a pointer.
+//
+// Nothing here allocates once a call site has been seen; words are made only on request. Stack variables are those of
+// the calling thread. Pinned and managed memory is the checker's to know: ask it first.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "host/heap.h"
+#include "host/type.h"
+
+namespace cuvet::host {
+
+// A variable or a part of one: `d_a`, `buffers.input`, `rows[2]`, `this->data_`. Small enough to keep with each block.
+struct Place {
+  const Variable* variable = nullptr;
+  std::uint32_t offset = 0;
+  bool indirect = false;  // the offset counts from where the variable points
+
+  explicit operator bool() const { return variable != nullptr; }
+  // As the user would write it; empty if unknown.
+  std::string name() const;
+  // Of the part itself; may be null.
+  const Type* type() const;
+};
+
+struct Object {
+  enum class Storage : std::uint8_t {
+    kUnmapped,  // no memory is there, or none that the host may read
+    kMapping,   // readable, but no object is known: the extent is empty, so ask accessible_bytes
+    kFrame,     // in a stack frame that debug information does not describe: `end` is the frame's, an upper bound
+    kStack,
+    kGlobal,
+    kHeap,
+  };
+
+  Storage storage = Storage::kUnmapped;
+  // To go past `end` is provably an overrun, for kFrame and after.
+  std::uintptr_t begin = 0;
+  std::uintptr_t end = 0;
+  // kStack and kGlobal: the object itself. kHeap: the pointer, vector or allocatable that holds it, if one was found.
+  Place place;
+  // The type of its elements, arrays taken off: float for `float a[3][4]`, `std::vector<float>` and `float* p`. Null if
+  // unknown, or if variables that share the slot disagree.
+  const Type* element = nullptr;
+  // The element type is only that of a pointer to the block, which a cast may overrule.
+  bool element_is_hint = false;
+  // The block is a std::vector's, whose elements end here; `end` is then its capacity.
+  std::optional<std::uintptr_t> vector_end;
+  // kHeap: how it was made, and the call that made it.
+  Allocator allocator = Allocator::kMalloc;
+  std::uintptr_t allocated_at = 0;
+
+  bool has_bound() const { return storage >= Storage::kFrame; }
+  std::size_t size_bytes() const { return end - begin; }
+  std::string name() const { return place.name(); }
+  // "float rent[12]", "real(4) :: demand(80)", "std::vector<int> codes", "float* h_a"; empty if unknown.
+  std::string declaration() const;
+  // Where it was declared or allocated in the user's source; may be unknown.
+  report::SourceLocation origin() const;
+};
+
+Object find_object(std::uintptr_t address);
+
+// The place at `address`, such as the `&dev_a` given to cudaMalloc. In a wrapper's own local, that local.
+Place place_at(std::uintptr_t address);
+
+// A pointer of the calling thread (in a fault handler, of the faulting code) whose value lies in [begin, end). One that
+// equals `begin` is preferred, then the innermost of the user's; globals come last. Meant for wording, not for each
+// call.
+Place find_holder(std::uintptr_t begin, std::uintptr_t end);
+
+// How many words in a row at `address`, `limit` at most, point at live heap blocks: the mark of an array of row
+// pointers. The caller makes sure that `limit` words are readable.
+std::size_t count_row_pointers(std::uintptr_t address, std::size_t limit);
+
+}  // namespace cuvet::host

@@ -1,0 +1,48 @@
+// Call stacks that are cheap to take and to keep.
+//
+// Taking one walks the frames with cached unwind rules and interns the addresses, so a Stack is one word and equal
+// stacks are equal words. Files, lines and names are looked up only when a report needs them.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "report/finding.h"
+
+namespace cuvet::host {
+
+class Stack {
+ public:
+  Stack() = default;
+
+  // The calling thread's stack, without the frames of cuvet's own libraries.
+  static Stack capture();
+  // `addresses` lie inside the instructions meant, innermost first.
+  static Stack of(std::span<const std::uintptr_t> addresses);
+
+  std::span<const std::uintptr_t> addresses() const;
+  bool empty() const { return addresses().empty(); }
+  // Unique to these addresses for the life of the process: a part for report::site.
+  std::uintptr_t id() const { return reinterpret_cast<std::uintptr_t>(addresses_); }
+  bool operator==(const Stack&) const = default;
+
+  // Every frame, inlined ones included, innermost first.
+  report::Stack frames() const;
+  // The frames in the user's own source: not libc, libstdc++, the toolkit, Thrust, nvcc's stubs and launch wrappers, or
+  // a Fortran binding. They have no line if the program was built without -g.
+  report::Stack user_frames() const;
+  // The innermost of those, or else the innermost frame.
+  report::SourceLocation location() const;
+
+  // Gives a finding its location and stack, and a note on what -g would add if the location has no line.
+  void locate(report::Finding& finding) const;
+
+ private:
+  const std::uintptr_t* addresses_ = nullptr;  // preceded by their count
+};
+
+// Whether a source file is the user's own, rather than a system or toolkit header.
+bool is_user_file(std::string_view path);
+
+}  // namespace cuvet::host
