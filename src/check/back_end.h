@@ -1,0 +1,32 @@
+// What the checker needs to ask of the device. None of these leaves a trace in cudaGetLastError, but for the last.
+#pragma once
+
+#include <string>
+
+#include "check/call.h"
+
+namespace cuvet::check {
+
+class BackEnd {
+ public:
+  virtual ~BackEnd() = default;
+
+  // What the back end takes an address for. This finds memory that was allocated out of cuvet's sight.
+  enum class Owner : std::uint8_t { kNobody, kDevice, kHostAndDevice };
+  virtual Owner owner_of(Address address) = 0;
+  // Whether the current device can reach ordinary host memory (HMM, ATS).
+  virtual bool reaches_pageable_memory() = 0;
+  virtual bool is_capturing(Stream stream) = 0;
+  // Reads device memory as it will be after the work now in `stream`, and so waits for that work.
+  virtual bool read(void* to, Address from, std::size_t size_bytes, Stream stream) = 0;
+
+  struct StatusText {
+    std::string name;     // "cudaErrorInvalidValue"
+    std::string meaning;  // "invalid argument"; may be empty
+  };
+  virtual StatusText explain(Api api, int status) = 0;
+  // A refused runtime call leaves cudaErrorInvalidValue behind, as one that really failed does.
+  virtual void leave_invalid_value_error() = 0;
+};
+
+}  // namespace cuvet::check

@@ -1,0 +1,92 @@
+// The checker: its state, and the one path that every described call takes.
+//
+// Rules judge a call and get the state as const; then the call is forwarded, unless it would corrupt memory; then what
+// it did is recorded. Allocations and frees have a path of their own, in lifetimes.h.
+#pragma once
+
+#include <absl/container/inlined_vector.h>
+
+#include <concepts>
+#include <memory>
+
+#include "check/back_end.h"
+#include "check/blocks.h"
+#include "check/call.h"
+#include "check/contents.h"
+
+namespace cuvet::check {
+
+class Quarantine;
+class Blame;
+
+struct State {
+  State();
+  ~State();
+
+  Blocks blocks;
+  Contents contents;
+  // Code that cuvet does not see can reach the driver, and may write or synchronize anything at any time.
+  std::atomic<const char*> unseen_code = nullptr;
+  std::unique_ptr<Quarantine> quarantine;
+  std::unique_ptr<Blame> blame;  // what has been reported about which object
+};
+
+// An operand, or one entry of an operand's pointer table, with the block that it points into.
+struct Target {
+  static constexpr std::size_t kWhole = kHugeSize;
+
+  const Operand* operand = nullptr;
+  Address address = 0;
+  std::size_t entry = kWhole;          // its index in the table
+  BlockRef block;                      // null for ordinary host memory, and for memory allocated out of sight
+  std::optional<host::Object> object;  // of ordinary and registered host memory
+};
+
+// A call on its way through the checker.
+struct Inspection {
+  const Call& call;
+  absl::InlinedVector<Target, 6> targets;  // those with a footprint that is not empty
+  bool reported = false;                   // so a failure of the call is no news
+  bool refused = false;
+  bool writes_unknown_memory = false;  // through a pointer table that could not be read
+  int status = 0;                      // of a refused call
+};
+
+class Checker {
+ public:
+  explicit Checker(BackEnd& back_end) : back_end(back_end) {}
+
+  // Counts the call and runs the rules.
+  Inspection inspect(Call& call);
+  // Records what a forwarded call did, or reports why it failed.
+  void conclude(Inspection& inspection, int status);
+  // For a call with nothing to describe: counts it, and reports a failure as an api-error.
+  void conclude_plain(const char* name, Api api, int status);
+  // The same for one that may have written any device memory that it can reach.
+  void conclude_undescribed(const char* name, Api api, int status);
+  // From now on `what` ("libcufft.so.12") may write and synchronize out of sight.
+  void note_unseen_code(std::string_view what);
+  // Reports the leaks. To be called once, after the program's destructors.
+  void finish();
+
+  State state;
+  BackEnd& back_end;
+};
+
+// `forward` makes the real call and returns its status: a cudaError_t, CUresult or cublasStatus_t.
+template <std::invocable Forward>
+auto intercept(Checker& checker, Call& call, Forward&& forward) {
+  using Status = decltype(forward());
+  Inspection inspection = checker.inspect(call);
+  if (inspection.refused) return static_cast<Status>(inspection.status);
+  const Status status = forward();
+  checker.conclude(inspection, static_cast<int>(status));
+  return status;
+}
+
+template <std::invocable Forward>
+auto intercept(Checker& checker, Call&& call, Forward&& forward) {
+  return intercept(checker, call, forward);
+}
+
+}  // namespace cuvet::check

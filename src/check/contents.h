@@ -1,0 +1,63 @@
+// What is known of the bytes in device blocks: which have been written, and with which floating-point type.
+//
+// It follows the order in which the program makes its calls. Only plain device memory is followed: whatever the host or
+// another process can write counts as written, with no type. Thread-safe.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <memory>
+#include <optional>
+
+#include "check/blocks.h"
+
+namespace cuvet::check {
+
+// What a range of bytes holds.
+struct Content {
+  enum class State : std::uint8_t {
+    kUnwritten,
+    kSkipped,  // a write passed over it: padding between columns, or the other half of a triangle
+    kWritten,
+  };
+  State state = State::kUnwritten;
+  Element type = Element::kUntyped;  // a real floating-point type, or none
+  const char* writer = nullptr;      // the call that gave it that type
+  Origin origin;                     // where, and from which host variable
+
+  bool operator==(const Content&) const = default;
+};
+
+class Contents {
+ public:
+  explicit Contents(const Blocks& blocks);
+  ~Contents();
+
+  // A kernel may have written any byte of the block.
+  void assume_written(const Block& block);
+  // Something may have written any block that exists now: a kernel that loads pointers, a call with no description.
+  void assume_all_written();
+  // Something may write the block at any time from now on, as a graph does.
+  void stop_following(const Block& block);
+
+  // `offset` is that of the footprint's pointer in the block.
+  void write(const Block& block, std::size_t offset, const Footprint& footprint, const Content& content);
+  void copy(const Block& to, std::size_t to_offset, const Footprint& to_footprint, const Block& from,
+            std::size_t from_offset, const Footprint& from_footprint);
+  void forget(const Block& block);
+
+  struct Match {
+    Span span;  // the first stretch that matches, in the block
+    Content content;
+    std::size_t total_bytes = 0;  // of all that do; 0 if they were not counted
+  };
+  std::optional<Match> find(const Block& block, std::size_t offset, const Footprint& footprint,
+                            absl::FunctionRef<bool(const Content&, Span)> wanted) const;
+
+ private:
+  struct Table;
+  const Blocks& blocks_;
+  std::unique_ptr<Table> table_;
+};
+
+}  // namespace cuvet::check
