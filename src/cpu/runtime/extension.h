@@ -6,6 +6,7 @@
 #include <driver_types.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 
 namespace cuvet::instrument {
@@ -14,11 +15,14 @@ class Monitor;
 
 namespace cuvet::cpu {
 
+enum class Checks : uint8_t;  // in cpu/exec/launch.h
+
 struct Settings {
   unsigned threads = 0;                    // that run kernels; 0: the cores this process may use
   std::size_t device_memory_bytes = 0;     // of each device; 0: the default
   int device_count = 1;                    // 1 to 8
   instrument::Monitor* monitor = nullptr;  // never freed; without one, kernels run unchecked
+  Checks checks{};                         // what kernels are compiled with, if there is a monitor
 };
 
 // Whether the caller goes on at once, or waits until the work is done.
