@@ -14,11 +14,12 @@
 
 namespace cuvet::host {
 
-// A variable or a part of one: `d_a`, `buffers.input`, `rows[2]`, `this->data_`. Small enough to keep with each block.
+// A variable or a part of one: `d_a`, `buffers.input`, `rows[2]`, `mesh->nodes`. Small enough to keep with each block.
 struct Place {
   const Variable* variable = nullptr;
   std::uint32_t offset = 0;
   bool indirect = false;  // the offset counts from where the variable points
+  bool whole = false;     // the variable itself, not the innermost part at offset 0
 
   explicit operator bool() const { return variable != nullptr; }
   // As the user would write it; empty if unknown.

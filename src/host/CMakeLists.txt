@@ -1,0 +1,2 @@
+add_library(cuvet_host STATIC)
+cuvet_sources(cuvet_host cuvet_report PkgConfig::dw Threads::Threads)

@@ -1,0 +1,127 @@
+// The levels of the heap's shadow that hold blocks of 1 KiB and more, and lookup in all levels.
+#include "host/heap.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "host/heap_shadow.h"
+
+namespace cuvet::host {
+namespace shadow {
+
+constinit std::atomic<Region*> regions[std::size_t{1} << (kAddressBits - kRegionBits)];
+
+namespace {
+
+struct Level {
+  int granule_bits;
+  std::size_t first_cell;
+};
+constexpr Level kLevels[] = {{10, 0}, {16, 1 << 16}, {22, (1 << 16) + (1 << 10)}, {kRegionBits, kLargeCells - 1}};
+constexpr int kLevelCount = std::size(kLevels);
+
+// The largest block that each level has held bounds the scan.
+constinit std::atomic<std::size_t> largest_of_level[kLevelCount];
+
+LargeCell& large_cell(Region& region, int level, std::uintptr_t address) {
+  const std::uintptr_t offset = address & ((std::uintptr_t{1} << kRegionBits) - 1);
+  return region.large[kLevels[level].first_cell + (offset >> kLevels[level].granule_bits)];
+}
+
+Region* make_region(std::uintptr_t address) {
+  if (address >> kAddressBits) return nullptr;
+  if (Region* region = region_of(address)) return region;
+  const int saved_errno = errno;
+  void* memory =
+      mmap(nullptr, sizeof(Region), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory != MAP_FAILED) {
+    madvise(memory, sizeof(Region), MADV_NOHUGEPAGE);
+    Region* none = nullptr;
+    if (!regions[address >> kRegionBits].compare_exchange_strong(none, static_cast<Region*>(memory)))
+      munmap(memory, sizeof(Region));
+  }
+  errno = saved_errno;
+  return region_of(address);
+}
+
+// A block that starts at or below `address` decides the search in its level, since blocks do not overlap.
+std::optional<HeapBlock> nearest_small(std::uintptr_t address) {
+  constexpr std::uintptr_t kGranule = 1 << kSmallGranuleBits;
+  std::uintptr_t granule = address & ~(kGranule - 1);
+  for (int step = 0; step <= 1 << (kSmallSizeBits - kSmallGranuleBits); ++step, granule -= kGranule) {
+    Region* region = region_of(granule);
+    if (!region && step > 0) break;
+    const std::uint64_t word = region ? small_cell(*region, granule).load(std::memory_order_relaxed) : 0;
+    const std::uintptr_t begin = granule + ((word & 3) << 3);
+    if (word && begin <= address)
+      return HeapBlock{begin, word >> kSizeShift & ((1 << kSmallSizeBits) - 1),
+                       static_cast<Allocator>((word >> kAllocatorShift & 3) - 1), word >> kCallerShift};
+  }
+  return {};
+}
+
+std::optional<HeapBlock> nearest_large(int level, std::uintptr_t address) {
+  const int bits = kLevels[level].granule_bits;
+  const std::size_t reach = largest_of_level[level].load(std::memory_order_relaxed);
+  if (reach == 0) return {};
+  const std::uintptr_t lowest = (address - std::min(address, reach)) >> bits;
+  for (std::uintptr_t granule = (address >> bits) + 1; granule-- > lowest;) {
+    Region* region = region_of(granule << bits);
+    if (!region) continue;
+    const LargeCell& cell = large_cell(*region, level, granule << bits);
+    const std::uintptr_t begin = cell.begin.load(std::memory_order_acquire);
+    if (!begin || begin > address) continue;
+    const std::size_t size_bytes = cell.size_bytes.load(std::memory_order_acquire);
+    const std::uintptr_t origin = cell.caller_and_allocator.load(std::memory_order_acquire);
+    if (cell.begin.load(std::memory_order_relaxed) != begin) continue;  // another thread freed it meanwhile
+    return HeapBlock{begin, size_bytes, static_cast<Allocator>(origin & 3), origin >> 2};
+  }
+  return {};
+}
+
+}  // namespace
+
+void record_slowly(std::uintptr_t begin, std::size_t size_bytes, Allocator allocator, std::uintptr_t caller) {
+  Region* region = make_region(begin);
+  if (!region) return;
+  if (!(size_bytes >> kSmallSizeBits)) {
+    if (begin % 8 == 0)
+      small_cell(*region, begin).store(small_word(begin, size_bytes, allocator, caller), std::memory_order_relaxed);
+    return;
+  }
+  int level = 0;
+  while (level + 1 < kLevelCount && size_bytes >> kLevels[level + 1].granule_bits) ++level;
+  std::size_t largest = largest_of_level[level].load(std::memory_order_relaxed);
+  while (largest < size_bytes && !largest_of_level[level].compare_exchange_weak(largest, size_bytes)) {
+  }
+  LargeCell& cell = large_cell(*region, level, begin);
+  cell.size_bytes.store(size_bytes, std::memory_order_release);
+  cell.caller_and_allocator.store(caller << 2 | static_cast<std::uintptr_t>(allocator), std::memory_order_release);
+  cell.begin.store(begin, std::memory_order_release);
+}
+
+bool forget_large(Region& region, std::uintptr_t begin) {
+  for (int level = 0; level < kLevelCount; ++level) {
+    LargeCell& cell = large_cell(region, level, begin);
+    if (cell.begin.load(std::memory_order_relaxed) != begin) continue;
+    cell.begin.store(0, std::memory_order_release);
+    return true;
+  }
+  return false;
+}
+
+}  // namespace shadow
+
+std::optional<HeapBlock> find_heap_block(std::uintptr_t address) {
+  const auto holds = [address](const std::optional<HeapBlock>& block) {
+    return block && (address < block->end() || address == block->begin);
+  };
+  if (const auto block = shadow::nearest_small(address); holds(block)) return block;
+  for (int level = 0; level < shadow::kLevelCount; ++level)
+    if (const auto block = shadow::nearest_large(level, address); holds(block)) return block;
+  return {};
+}
+
+}  // namespace cuvet::host

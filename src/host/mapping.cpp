@@ -1,0 +1,69 @@
+// Answers from a copy of /proc/self/maps, which is read again whenever it would say no.
+#include "host/mapping.h"
+
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cinttypes>
+#include <cstdio>
+#include <cstdlib>
+#include <vector>
+
+#include "host/process.h"
+
+namespace cuvet::host {
+namespace {
+
+struct Mapping {
+  std::uintptr_t begin, end;
+  bool readable, writable;
+};
+
+bool read_mappings(std::vector<Mapping>& mappings) {
+  std::FILE* file = std::fopen("/proc/self/maps", "re");
+  if (!file) return false;
+  mappings.clear();
+  char* line = nullptr;
+  for (std::size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
+    char* rest = nullptr;
+    const std::uintptr_t begin = std::strtoull(line, &rest, 16);
+    const std::uintptr_t end = std::strtoull(rest + 1, &rest, 16);
+    mappings.push_back({begin, end, rest[1] == 'r' || rest[2] == 'w', rest[2] == 'w'});
+  }
+  std::free(line);
+  std::fclose(file);
+  return true;
+}
+
+std::size_t mapped_run(const std::vector<Mapping>& mappings, std::uintptr_t address, std::size_t size_bytes,
+                       Permission permission) {
+  std::uintptr_t reached = address;
+  for (auto mapping = std::ranges::upper_bound(mappings, address, {}, &Mapping::end);
+       mapping != mappings.end() && mapping->begin <= reached && reached - address < size_bytes; ++mapping) {
+    if (!(permission == Permission::kWrite ? mapping->writable : mapping->readable)) break;
+    reached = mapping->end;
+  }
+  return std::min(size_bytes, reached - address);
+}
+
+}  // namespace
+
+std::size_t accessible_bytes(std::uintptr_t address, std::size_t size_bytes, Permission permission) {
+  const ProcessLock lock;
+  static auto& mappings = *new std::vector<Mapping>;
+  if (mapped_run(mappings, address, size_bytes, permission) == size_bytes) return size_bytes;
+  // Without /proc or a free descriptor, nothing can be proved.
+  return read_mappings(mappings) ? mapped_run(mappings, address, size_bytes, permission) : size_bytes;
+}
+
+bool peek(std::uintptr_t address, void* destination, std::size_t size_bytes) {
+  const int saved_errno = errno;
+  const iovec local{destination, size_bytes}, remote{reinterpret_cast<void*>(address), size_bytes};
+  const bool whole = process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == static_cast<ssize_t>(size_bytes);
+  errno = saved_errno;
+  return whole;
+}
+
+}  // namespace cuvet::host

@@ -1,0 +1,317 @@
+// Looks an address up in the stack, the heap and the modules, in that order.
+//
+// Optimisers let variables share a slot and merge the calls that use them, so the bound of a stack address is that of
+// the largest variable over it in any scope of the function; a global's is its symbol's, such as a whole COMMON block.
+#include "host/object.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "host/layout.h"
+#include "host/mapping.h"
+#include "host/process.h"
+#include "host/source.h"
+#include "host/stack.h"
+
+namespace cuvet::host {
+namespace {
+
+using Storage = Object::Storage;
+
+// How far each search goes. The one that every call makes must not depend on how deep the program is.
+struct Reach {
+  int described_frames, frames;
+  std::uint32_t row;
+  bool anywhere;  // follows pointers outside the stack and the heap
+};
+constexpr Reach kQuickReach{12, 32, 16, false}, kFullReach{256, 256, UINT32_MAX, true};
+
+bool same_scalar(const Type* a, const Type* b) {
+  return a && b && (a == b || (a->scalar == b->scalar && a->scalar_bytes == b->scalar_bytes));
+}
+
+// Folds the variables that cover one address into an object.
+class Covering {
+ public:
+  void add(const Variable& variable, std::uintptr_t begin, std::uintptr_t end, bool in_scope) {
+    const Type* element = innermost_element(variable.type);
+    types_agree_ &= !any_ || same_scalar(element, object_.element);
+    if (!any_ || std::pair(end, in_scope) > std::pair(object_.end, named_in_scope_)) {
+      object_ = {.begin = begin, .end = end, .place = {.variable = &variable, .whole = true}, .element = element};
+      named_in_scope_ = in_scope;
+    }
+    any_ = true;
+    in_scope_ |= in_scope;
+  }
+
+  // Otherwise the address may belong to a temporary, which has no entry, in the slot of some variable.
+  bool in_scope() const { return in_scope_; }
+
+  Object object(Storage storage) const {
+    Object object = object_;
+    object.storage = storage;
+    if (!types_agree_) object.element = nullptr;
+    return object;
+  }
+
+ private:
+  Object object_;
+  bool any_ = false, in_scope_ = false, named_in_scope_ = false, types_agree_ = true;
+};
+
+// Calls `visit(slot, begin, end)` for each variable of `frame` that covers `address`.
+template <class Visit>
+void for_each_slot_over(const Frame& frame, std::uintptr_t address, Visit visit) {
+  for (const Slot& slot : layout_of(frame.code()).slots) {
+    const auto begin = slot.location.address(frame);
+    if (!begin || *begin > address || *begin < frame.sp()) continue;
+    const auto size = slot.bounds.empty() ? std::optional(slot.fixed_bytes) : slot.size_bytes(frame);
+    if (size && address - *begin < *size && (slot.bounds.empty() || *size <= frame.cfa() - *begin))
+      visit(slot, *begin, *begin + *size);
+  }
+}
+
+// Calls `visit(slot, begin, end)` for the variables over a stack address, and returns the frame that holds it. The
+// arguments that a function gets in memory lie in its caller's frame, but only the function describes them.
+template <class Visit>
+std::optional<StackExtent> search_stack(std::uintptr_t address, Visit visit) {
+  constexpr std::uintptr_t kArgumentBytes = 4096;
+  for (Frame frame; frame && frame.sp() <= address; ++frame) {
+    if (address < frame.cfa() + kArgumentBytes) for_each_slot_over(frame, address, visit);
+    if (address < frame.cfa() && !frame.code().is_signal_return)
+      return StackExtent{frame.sp(), frame.cfa() - sizeof(void*)};
+  }
+  return {};
+}
+
+std::optional<Object> find_on_stack(std::uintptr_t address) {
+  Covering covering;
+  const auto frame = search_stack(address, [&](const Slot& slot, std::uintptr_t begin, std::uintptr_t end) {
+    covering.add(*slot.variable, begin, end, slot.in_scope);
+  });
+  if (covering.in_scope()) return covering.object(Storage::kStack);
+  if (!frame || address >= frame->high) return {};
+  return Object{.storage = Storage::kFrame, .begin = address, .end = frame->high};
+}
+
+std::optional<std::uint64_t> held_word(const Frame& frame, const Holder& holder, std::size_t offset,
+                                       const Reach& reach) {
+  if (holder.by_address) return holder.location.address(frame);
+  offset += holder.place.offset;
+  if (!holder.place.indirect) return holder.location.word(frame, offset);
+  const auto target = holder.location.word(frame, 0);
+  if (!target || !*target) return {};
+  if (!reach.anywhere && !frame.on_stack(*target + offset, sizeof(void*)) && !find_heap_block(*target + offset))
+    return {};
+  return frame.load(*target + offset);
+}
+
+// Calls `visit(frame, holder, offset in its row, value)` for the pointers in reach, until it returns true.
+template <class Visit>
+bool visit_holders(const Frame& frame, const std::vector<Holder>& holders, const Reach& reach, Visit& visit) {
+  for (const Holder& holder : holders)
+    for (std::uint32_t index = 0; index < std::min(holder.count, reach.row); ++index)
+      if (const auto value = held_word(frame, holder, index * holder.stride, reach))
+        if (visit(frame, holder, index * holder.stride, *value)) return true;
+  return false;
+}
+
+template <class Visit>
+bool search_holders(const Reach& reach, Visit visit) {
+  constexpr int kUnits = 4;
+  const std::vector<Holder>* units[kUnits];
+  int unit_count = 0, described = 0, depth = 0;
+  Frame frame;
+  for (; frame && depth < reach.frames && described < reach.described_frames; ++frame, ++depth) {
+    const Layout& layout = layout_of(frame.code());
+    if (!layout.described) continue;
+    ++described;
+    if (visit_holders(frame, layout.holders, reach, visit)) return true;
+    if (unit_count < kUnits && std::find(units, units + unit_count, layout.globals) == units + unit_count)
+      units[unit_count++] = layout.globals;
+  }
+  return std::any_of(units, units + unit_count, [&](auto* unit) { return visit_holders(frame, *unit, reach, visit); });
+}
+
+Place place_in_row(const Holder& holder, std::uint32_t offset) {
+  Place place = holder.place;
+  place.offset += offset;
+  place.whole = holder.by_address;
+  return place;
+}
+
+// A vector's size counts only if its first and last word match the block: a dead or moved vector's do not.
+std::optional<std::uintptr_t> vector_end(const Frame& frame, const Holder& holder, std::uint32_t offset,
+                                         const HeapBlock& block) {
+  const auto end = held_word(frame, holder, offset + sizeof(void*), kQuickReach);
+  const auto capacity = held_word(frame, holder, offset + 2 * sizeof(void*), kQuickReach);
+  const bool matches = block.allocator == Allocator::kNew && capacity == block.end() && end && *end >= block.begin &&
+                       *end <= block.end();
+  return matches ? end : std::nullopt;
+}
+
+Object describe_heap_block(const HeapBlock& block) {
+  Object object{.storage = Storage::kHeap,
+                .begin = block.begin,
+                .end = block.end(),
+                .allocator = block.allocator,
+                .allocated_at = block.allocated_at};
+  search_holders(kQuickReach, [&](const Frame& frame, const Holder& holder, std::uint32_t offset, std::uint64_t value) {
+    if (value != block.begin) return false;
+    const bool is_vector = holder.type->form == Type::Form::kVector;
+    if (is_vector) object.vector_end = vector_end(frame, holder, offset, block);
+    if (is_vector && !object.vector_end && block.allocator == Allocator::kNew) return false;
+    const bool owns = is_vector || holder.type->form == Type::Form::kDescriptor;
+    const bool typed = holder.element && holder.element->scalar != Scalar::kByte;
+    if (owns || !object.place || (typed && (!object.element || object.element->scalar == Scalar::kByte))) {
+      object.place = place_in_row(holder, offset);
+      object.element = holder.element;
+      object.element_is_hint = !owns;
+    }
+    // Further out there may be the vector or allocatable that this pointer was taken from.
+    return owns || (typed && block.allocator != Allocator::kNew && !holder.by_address);
+  });
+  return object;
+}
+
+// What the symbol table and the debug information say of the symbol over `address`, kept by the symbol's address.
+struct GlobalObject {
+  Symbol symbol;
+  std::vector<Global> variables;
+  Variable undescribed;
+};
+
+const GlobalObject* global_at(std::uintptr_t address) {
+  const ProcessLock lock;
+  Module* module = Module::at(address);
+  const auto symbol = module ? module->symbol_at(address) : std::nullopt;
+  if (!symbol) return nullptr;
+  static auto& known = *new std::map<std::pair<const Module*, std::uintptr_t>, GlobalObject>;
+  const auto [found, fresh] = known.try_emplace({module, symbol->begin});
+  if (fresh)
+    found->second = {*symbol, module->globals_in(symbol->begin, symbol->end), {.name = variable_name(symbol->name)}};
+  return &found->second;
+}
+
+bool covers(const Global& global, std::uintptr_t address) {
+  return global.variable->type && address - global.address < global.variable->type->size_bytes;
+}
+
+std::optional<Object> find_global(std::uintptr_t address) {
+  const GlobalObject* global = global_at(address);
+  if (!global) return {};
+  Covering covering;
+  for (const Global& part : global->variables)
+    if (covers(part, address))
+      covering.add(*part.variable, part.address, part.address + part.variable->type->size_bytes, true);
+  Object object = covering.object(Storage::kGlobal);
+  if (!covering.in_scope()) {
+    object.place = {.variable = &global->undescribed, .whole = true};
+    object.begin = global->symbol.begin;
+  }
+  object.end = global->symbol.end;
+  return object;
+}
+
+Place part_at(const Variable& variable, std::uintptr_t offset) {
+  return offset <= UINT32_MAX ? Place{&variable, static_cast<std::uint32_t>(offset)} : Place{&variable, 0, false, true};
+}
+
+Place place_on_stack(std::uintptr_t address) {
+  Place place;
+  search_stack(address, [&](const Slot& slot, std::uintptr_t begin, std::uintptr_t) {
+    if (slot.in_scope && slot.variable->is_users && !place) place = part_at(*slot.variable, address - begin);
+  });
+  return place;
+}
+
+// A member of an object that some pointer, most often `this`, leads to; or a variable that moves between registers.
+Place place_by_holder(std::uintptr_t address) {
+  Place place;
+  search_holders(kQuickReach, [&](const Frame& frame, const Holder& holder, std::uint32_t offset, std::uint64_t) {
+    const auto base = holder.place.indirect ? holder.location.word(frame, 0) : holder.location.address(frame);
+    if (!base || holder.by_address || *base + holder.place.offset + offset != address) return false;
+    place = place_in_row(holder, offset);
+    return true;
+  });
+  return place;
+}
+
+const std::vector<Holder>& module_holders(Module& module) {
+  const ProcessLock lock;
+  static auto& known = *new std::map<const Module*, std::vector<Holder>>;
+  const auto [found, fresh] = known.try_emplace(&module);
+  if (fresh) found->second = holders_among(module.globals());
+  return found->second;
+}
+
+}  // namespace
+
+Object find_object(std::uintptr_t address) {
+  // With no limit on its size, the main stack's extent may take in the heap.
+  const auto here = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+  const StackExtent& stack = thread_stack();
+  const bool in_stack = stack.holds(address) && (address > here || !stack.holds(here));
+  if (!in_stack)
+    if (const auto block = find_heap_block(address)) return describe_heap_block(*block);
+  if (const auto object = in_stack ? find_on_stack(address) : find_global(address)) return *object;
+  const bool readable = accessible_bytes(address, 1, Permission::kRead) == 1;
+  return {.storage = readable ? Storage::kMapping : Storage::kUnmapped, .begin = address, .end = address};
+}
+
+Place place_at(std::uintptr_t address) {
+  if (thread_stack().holds(address)) {
+    if (const Place place = place_on_stack(address)) return place;
+  } else if (const auto block = find_heap_block(address)) {
+    if (const Place place = place_by_holder(address)) return place;
+    // An element of a vector or of a malloc'ed table goes by the table's name.
+    return describe_heap_block(*block).place;
+  } else if (const GlobalObject* global = global_at(address)) {
+    for (const Global& part : global->variables)
+      if (covers(part, address)) return part_at(*part.variable, address - part.address);
+    return {.variable = &global->undescribed, .whole = true};
+  }
+  return place_by_holder(address);
+}
+
+Place find_holder(std::uintptr_t begin, std::uintptr_t end) {
+  Place best;
+  auto visit = [&](const Frame&, const Holder& holder, std::uint32_t offset, std::uint64_t value) {
+    if (value == begin || (!best && begin < value && value < end)) best = place_in_row(holder, offset);
+    return value == begin;
+  };
+  if (search_holders(kFullReach, visit)) return best;
+  const Module* searched = nullptr;
+  int depth = 0;
+  for (Frame frame; frame && depth < kFullReach.frames; ++frame, ++depth) {
+    Module* module = frame.code().module;
+    if (!layout_of(frame.code()).described || std::exchange(searched, module) == module) continue;
+    if (visit_holders(frame, module_holders(*module), kFullReach, visit)) break;
+  }
+  return best;
+}
+
+std::size_t count_row_pointers(std::uintptr_t address, std::size_t limit) {
+  std::size_t count = 0;
+  while (count < limit && find_heap_block(Frame::word_at(address + count * sizeof(void*)))) ++count;
+  return count;
+}
+
+std::string Object::declaration() const {
+  if (!place) return {};
+  if (!place.variable->type) return place.variable->name;
+  return Variable{place.name(), place.type()}.declaration();
+}
+
+report::SourceLocation Object::origin() const {
+  if (storage == Storage::kHeap && allocated_at)
+    if (const report::Stack frames = Stack::of({&allocated_at, 1}).user_frames();
+        !frames.empty() && frames[0].has_line())
+      return frames[0];
+  // A pointer may be declared far from the block's origin, as a parameter is.
+  const bool declares = place && !place.indirect && !(storage == Storage::kHeap && element_is_hint);
+  return declares && place.variable->is_users ? place.variable->declared : report::SourceLocation{};
+}
+
+}  // namespace cuvet::host

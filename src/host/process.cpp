@@ -1,0 +1,43 @@
+// The folder's lock, and the stacks of threads.
+#include "host/process.h"
+
+#include <pthread.h>
+
+#include <cerrno>
+
+namespace cuvet::host {
+namespace {
+
+constinit pthread_mutex_t process_mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+[[gnu::tls_model("initial-exec")]] constinit thread_local StackExtent own_stack;
+
+}  // namespace
+
+ProcessLock::ProcessLock() : saved_errno_(errno) { pthread_mutex_lock(&process_mutex); }
+
+ProcessLock::~ProcessLock() {
+  pthread_mutex_unlock(&process_mutex);
+  errno = saved_errno_;
+}
+
+void lock_before_fork() { pthread_mutex_lock(&process_mutex); }
+void unlock_in_parent() { pthread_mutex_unlock(&process_mutex); }
+// The child's thread has another id, so it does not own what the parent locked.
+void unlock_in_child() { process_mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP; }
+
+const StackExtent& thread_stack() {
+  if (own_stack.high) return own_stack;
+  const int saved_errno = errno;
+  own_stack = {1, 1};
+  if (pthread_attr_t attributes; pthread_getattr_np(pthread_self(), &attributes) == 0) {
+    void* low = nullptr;
+    std::size_t size_bytes = 0;
+    pthread_attr_getstack(&attributes, &low, &size_bytes);
+    pthread_attr_destroy(&attributes);
+    own_stack = {reinterpret_cast<std::uintptr_t>(low), reinterpret_cast<std::uintptr_t>(low) + size_bytes};
+  }
+  errno = saved_errno;
+  return own_stack;
+}
+
+}  // namespace cuvet::host

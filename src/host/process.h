@@ -1,0 +1,40 @@
+// What this folder knows of the process as a whole: its one lock, and the extent of each thread's stack.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace cuvet::host {
+
+// Guards everything that is read lazily, libdw included. It is recursive and keeps errno, and no other lock of cuvet's
+// is taken under it.
+class ProcessLock {
+ public:
+  ProcessLock();
+  ~ProcessLock();
+  ProcessLock(const ProcessLock&) = delete;
+  ProcessLock& operator=(const ProcessLock&) = delete;
+
+ private:
+  int saved_errno_;
+};
+
+// For pthread_atfork.
+void lock_before_fork();
+void unlock_in_parent();
+void unlock_in_child();
+
+struct StackExtent {
+  std::uintptr_t low = 0, high = 0;
+
+  bool holds(std::uintptr_t address) const { return low <= address && address < high; }
+  std::size_t size_bytes() const { return high - low; }
+};
+
+// As far as the calling thread's stack may grow.
+const StackExtent& thread_stack();
+
+// To be called after a library has been loaded, since it may lie where an unloaded one was.
+void forget_unloaded_modules();
+
+}  // namespace cuvet::host

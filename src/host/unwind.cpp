@@ -1,0 +1,158 @@
+// Turns libdw's unwind rules into offsets, and applies them.
+#include "host/unwind.h"
+
+#include <dwarf.h>
+
+#include <cstdlib>
+#include <span>
+#include <utility>
+
+#include "host/heap.h"
+#include "host/mapping.h"
+#include "host/module.h"
+#include "host/process.h"
+#include "host/word_map.h"
+
+namespace cuvet::host {
+namespace {
+
+constexpr std::uint32_t kPreserved = 1 << kRbx | 1 << kRbp | 1 << kRsp | 0xf << kR12;
+
+constinit WordMap<const Code> known_code;
+[[gnu::tls_model("initial-exec")]] constinit thread_local const mcontext_t* fault_registers = nullptr;
+
+struct BaseAndOffset {
+  std::uint8_t base = kCfa;
+  std::int64_t offset = 0;
+  bool indirect = false;
+};
+
+// Compilers and libc use no rule but `register + offset`, dereferenced at most once.
+std::optional<BaseAndOffset> reduce_rule(std::span<const Dwarf_Op> operations) {
+  BaseAndOffset result;
+  for (const Dwarf_Op& operation : operations) {
+    if (result.indirect) return {};
+    if (operation.atom >= DW_OP_breg0 && operation.atom < DW_OP_breg0 + kRegisterCount)
+      result = {static_cast<std::uint8_t>(operation.atom - DW_OP_breg0), static_cast<std::int64_t>(operation.number)};
+    else if (operation.atom == DW_OP_bregx && operation.number < kRegisterCount)
+      result = {static_cast<std::uint8_t>(operation.number), static_cast<std::int64_t>(operation.number2)};
+    else if (operation.atom == DW_OP_plus_uconst)
+      result.offset += static_cast<std::int64_t>(operation.number);
+    else if (operation.atom == DW_OP_deref)
+      result.indirect = true;
+    else if (operation.atom != DW_OP_call_frame_cfa)
+      return {};
+  }
+  return result;
+}
+
+void read_rule(Dwarf_Frame* rule, Code& code) {
+  Dwarf_Op* operations = nullptr;
+  std::size_t count = 0;
+  dwarf_frame_info(rule, nullptr, nullptr, &code.is_signal_return);
+  if (dwarf_frame_cfa(rule, &operations, &count) != 0) return;
+  const auto cfa = reduce_rule({operations, count});
+  if (!cfa || cfa->base == kCfa) return;
+  code.has_rule = true;
+  code.cfa_base = cfa->base;
+  code.cfa_offset = cfa->offset;
+  code.cfa_is_indirect = cfa->indirect;
+  for (std::uint8_t number = 0; number < kRegisterCount; ++number) {
+    Dwarf_Op storage[3];
+    if (number == kRsp || dwarf_frame_register(rule, number, storage, &operations, &count) != 0 || count == 0) continue;
+    if (const auto slot = reduce_rule({operations, count}); slot && !slot->indirect)
+      code.saved[code.saved_count++] = {number, slot->base, static_cast<std::int32_t>(slot->offset)};
+  }
+}
+
+// On entry to a function, as after a call through a wild pointer, only the return address has been pushed.
+void assume_function_entry(Code& code) {
+  code.has_rule = true;
+  code.cfa_base = kRsp;
+  code.cfa_offset = 8;
+  code.saved[code.saved_count++] = {kRip, kCfa, -8};
+}
+
+[[gnu::noinline]] const Code& learn_code(std::uintptr_t pc) {
+  const ProcessLock lock;
+  if (const Code* code = known_code.find(pc)) return *code;
+  auto* code = new Code{.pc = pc, .module = Module::at(pc)};
+  if (code->module) {
+    code->is_cuvets = code->module->is_cuvets();
+    if (Dwarf_Frame* rule = code->module->unwind_rule(pc)) {
+      read_rule(rule, *code);
+      std::free(rule);
+    }
+  } else if (char byte = 0; fault_registers && !peek(pc, &byte, 1)) {
+    assume_function_entry(*code);
+  }
+  known_code.insert(pc, code);
+  return *code;
+}
+
+}  // namespace
+
+const Code& code_at(std::uintptr_t pc) {
+  const Code* code = known_code.find(pc);
+  return code ? *code : learn_code(pc);
+}
+
+void forget_code() { known_code.clear(); }
+
+void Frame::start() {
+  known_ = kPreserved;
+  if (fault_registers) {
+    constexpr int kOrder[kRegisterCount] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
+                                            REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                                            REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
+    for (int number = 0; number < kRegisterCount; ++number) values_[number] = fault_registers->gregs[kOrder[number]];
+    known_ = (1 << kRegisterCount) - 1;
+  } else if (const StackExtent& stack = thread_stack(); stack.holds(sp())) {
+    low_ = sp();
+    high_ = stack.high;
+  }
+  enter(values_[kRip]);
+  if (code_->is_cuvets) ++*this;
+}
+
+void Frame::enter(std::uintptr_t pc) {
+  code_ = &code_at(pc);
+  values_[kCfa] = 0;
+  known_ &= ~(1 << kCfa);
+  if (!code_->has_rule || !(known_ >> code_->cfa_base & 1)) return;
+  const std::uintptr_t address = values_[code_->cfa_base] + code_->cfa_offset;
+  values_[kCfa] = code_->cfa_is_indirect ? load(address).value_or(0) : address;
+  if (values_[kCfa]) known_ |= 1 << kCfa;
+}
+
+void Frame::step() {
+  const Code& code = *std::exchange(code_, nullptr);
+  if (!cfa() || (cfa() <= sp() && !code.is_signal_return)) return;
+  const std::uint64_t bases[] = {values_[kRbp], sp(), cfa()};
+  known_ &= kPreserved;
+  for (const Code::Saved& saved : std::span(code.saved, code.saved_count)) {
+    const auto word = load(bases[saved.base == kCfa ? 2 : saved.base == kRsp] + saved.offset);
+    values_[saved.number] = word.value_or(0);
+    known_ = word ? known_ | 1 << saved.number : known_ & ~(1 << saved.number);
+  }
+  values_[kRsp] = cfa();
+  if (known_ >> kRip & 1 && values_[kRip]) enter(values_[kRip] - (code.is_signal_return ? 0 : 1));
+}
+
+void Frame::operator++() {
+  do step();
+  while (code_ && code_->is_cuvets);
+}
+
+std::optional<std::uint64_t> Frame::load_elsewhere(std::uintptr_t address) {
+  std::uint64_t word = 0;
+  if (const auto block = fault_registers ? std::nullopt : find_heap_block(address);
+      block && address + sizeof word <= block->end())
+    return word_at(address);
+  return peek(address, &word, sizeof word) ? std::optional(word) : std::nullopt;
+}
+
+FaultScope::FaultScope(const mcontext_t& registers) : outer_(std::exchange(fault_registers, &registers)) {}
+FaultScope::~FaultScope() { fault_registers = outer_; }
+
+}  // namespace cuvet::host

@@ -1,0 +1,112 @@
+// Walks the calling thread's frames at a few nanoseconds each.
+//
+// libdw interprets a module's call frame information once for each instruction that is met; what it finds is reduced to
+// a handful of offsets and kept. Limit: x86-64, and code that has unwind tables, so a walk ends at a JIT's frame.
+#pragma once
+
+#include <ucontext.h>
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+
+namespace cuvet::host {
+
+class Module;
+struct Layout;
+
+// DWARF's numbers.
+inline constexpr int kRbx = 3, kRbp = 6, kRsp = 7, kR12 = 12, kRip = 16, kRegisterCount = 17;
+// In the place of a register: the canonical frame address, which is the caller's stack pointer.
+inline constexpr int kCfa = 17;
+
+// What is known of one instruction.
+struct Code {
+  struct Saved {
+    std::uint8_t number, base;
+    std::int32_t offset;
+  };
+
+  std::uintptr_t pc = 0;
+  Module* module = nullptr;
+  bool is_cuvets = false;
+  bool has_rule = false;
+  bool is_signal_return = false;
+  bool cfa_is_indirect = false;
+  std::uint8_t cfa_base = 0, saved_count = 0;
+  std::int64_t cfa_offset = 0;
+  Saved saved[kRegisterCount] = {};
+  mutable std::atomic<const Layout*> layout{nullptr};
+};
+
+const Code& code_at(std::uintptr_t pc);
+void forget_code();
+
+class Frame {
+ public:
+  // The innermost frame outside cuvet: of this thread's present stack, or of the fault that it is handling.
+  [[gnu::always_inline]] Frame() {
+    asm volatile(
+        "lea 0(%%rip), %%rax; mov %%rax, 16*8(%0); mov %%rsp, 7*8(%0); mov %%rbp, 6*8(%0); mov %%rbx, 3*8(%0);"
+        "mov %%r12, 12*8(%0); mov %%r13, 13*8(%0); mov %%r14, 14*8(%0); mov %%r15, 15*8(%0)"
+        :
+        : "D"(values_)
+        : "rax", "memory");
+    start();
+  }
+
+  explicit operator bool() const { return code_ != nullptr; }
+  // Goes to the next caller outside cuvet.
+  void operator++();
+
+  const Code& code() const { return *code_; }
+  std::uintptr_t pc() const { return code_->pc; }
+  std::uintptr_t sp() const { return values_[kRsp]; }
+  // 0 if the frame has no unwind rule.
+  std::uintptr_t cfa() const { return values_[kCfa]; }
+
+  // A register or kCfa. A call preserves only some registers.
+  std::optional<std::uint64_t> value(unsigned number) const {
+    return number <= kCfa && known_ >> number & 1 ? std::optional(values_[number]) : std::nullopt;
+  }
+
+  // Whether these bytes lie in the live part of the stack.
+  bool on_stack(std::uintptr_t address, std::size_t size_bytes) const {
+    return low_ <= address && address < high_ && size_bytes <= high_ - address;
+  }
+  // A word of memory that may not be there; outside the stack and the heap it costs a system call.
+  std::optional<std::uint64_t> load(std::uintptr_t address) const {
+    if (on_stack(address, sizeof(std::uint64_t))) return word_at(address);
+    return load_elsewhere(address);
+  }
+  [[gnu::no_sanitize("address", "thread")]] static std::uint64_t word_at(std::uintptr_t address) {
+    std::uint64_t word;
+    __builtin_memcpy(&word, reinterpret_cast<const void*>(address), sizeof word);
+    return word;
+  }
+
+ private:
+  void start();
+  void enter(std::uintptr_t pc);
+  void step();
+  static std::optional<std::uint64_t> load_elsewhere(std::uintptr_t address);
+
+  std::uint64_t values_[kCfa + 1];
+  std::uint32_t known_ = 0;
+  const Code* code_ = nullptr;
+  std::uintptr_t low_ = 0, high_ = 0;
+};
+
+// While it lives, this thread's frames start at the interrupted instruction.
+class FaultScope {
+ public:
+  explicit FaultScope(const mcontext_t& registers);
+  ~FaultScope();
+  FaultScope(const FaultScope&) = delete;
+  FaultScope& operator=(const FaultScope&) = delete;
+
+ private:
+  const mcontext_t* outer_;
+};
+
+}  // namespace cuvet::host
