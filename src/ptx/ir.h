@@ -82,6 +82,7 @@ struct Instruction {
   std::vector<Operand> operands;
   uint32_t location = kNone;  // in Module::locations
   uint32_t site = kNone;  // in instrument::Kernel::sites: the check of the first address operand; a second has site + 1
+  std::string pragma;     // the quoted text of a `.pragma` that precedes it
 
   bool has(std::string_view modifier) const { return std::ranges::find(modifiers, modifier) != modifiers.end(); }
   Type type() const { return types.empty() ? Type::none : types.front(); }
@@ -100,7 +101,7 @@ struct Label {
 // Eight bytes of an initialiser that hold an address.
 struct Relocation {
   uint64_t offset_bytes = 0;
-  Operand target;  // a module_variable or a function
+  Operand target;  // a module_variable or a function; its `name` is "generic" for a generic address
 };
 
 enum class Linkage : uint8_t { internal, visible, weak, common, external };
@@ -117,6 +118,8 @@ struct Variable {
   bool managed = false;
   std::vector<uint8_t> initial;  // the first bytes; the rest are zero
   std::vector<Relocation> relocations;
+  std::string
+      attributes;  // of a pointer parameter, as written (".ptr .global .align 4"), or an opaque type (".texref")
 };
 
 struct Function {

@@ -1,0 +1,63 @@
+// Makes, checks and prints modules. All of these throw ptx::Error.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ptx/error.h"
+#include "ptx/ir.h"
+
+namespace cuvet::ptx {
+
+struct Image;
+
+inline constexpr unsigned kMaxNesting = 128;                      // of braces, brackets and parentheses
+inline constexpr uint64_t kMaxVariableBytes = uint64_t{1} << 40;  // of one variable
+inline constexpr uint64_t kMaxInitialBytes = uint64_t{1} << 28;   // of all initialisers of one unit
+
+// Reads one unit. Instructions are not judged: one that nobody knows is kept.
+Module parse(std::string_view text);
+
+// Joins the units of a device link. An `.extern` name that no unit defines stays external.
+Module link(std::vector<Module> units);
+
+// Parses and links the image's PTX for this architecture (80 for sm_80). Empty if it holds none.
+std::optional<Module> load(const Image& image, uint32_t architecture);
+
+// Checks that every index is in range and every label is placed.
+void validate(const Module& module);
+void validate(const Module& module, const Function& function);
+
+// The index of the function or variable with this name, or kNone.
+uint32_t find_function(const Module& module, std::string_view name);
+uint32_t find_variable(const Module& module, std::string_view name);
+
+// PTX that ptxas accepts. Registers and labels are renamed, and of the debug information only the lines are kept.
+std::string print(const Module& module);
+
+// One instruction, with the names that it was written with: for messages.
+std::string print(const Module& module, const Function& function, const Instruction& instruction);
+
+std::string_view name_of(Type type);
+std::string_view name_of(Space space);
+
+// Sets `modifiers`, `types` and `space` from "global.nc.f32".
+void set_modifiers(Instruction& instruction, std::string_view dotted);
+
+// Calls `visit` on an operand and on all its parts.
+template <class OperandType, class Visit>
+void walk(OperandType& operand, const Visit& visit) {
+  visit(operand);
+  for (auto& part : operand.parts) walk(part, visit);
+}
+
+// The same for all of an instruction's operands and its guard.
+template <class InstructionType, class Visit>
+void walk_operands(InstructionType& instruction, const Visit& visit) {
+  if (instruction.guard) visit(*instruction.guard);
+  for (auto& operand : instruction.operands) walk(operand, visit);
+}
+
+}  // namespace cuvet::ptx
