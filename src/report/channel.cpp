@@ -1,6 +1,7 @@
 // Records to bytes and back. One description of the fields serves both directions.
 #include "report/channel.h"
 
+#include <cstdlib>
 #include <cstring>
 #include <type_traits>
 
@@ -57,6 +58,14 @@ struct Decoder {
 };
 
 }  // namespace
+
+std::optional<int> mpi_rank() {
+  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"})
+    if (const char* value = std::getenv(name)) return std::atoi(value);
+  // A batch script has a SLURM_PROCID too, but only srun's tasks belong to a step.
+  if (const char* value = std::getenv("SLURM_PROCID"); value && std::getenv("SLURM_STEP_ID")) return std::atoi(value);
+  return std::nullopt;
+}
 
 std::string encode(const Record& record) {
   Encoder encoder;

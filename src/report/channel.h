@@ -38,8 +38,8 @@ struct Counters {
 
 enum class RecordType : std::uint8_t { kProcess, kFinding, kUnchecked, kUnsupported };
 
-// Every record has a finding's shape. kProcess: the message is the program's path. kUnchecked: the message is what,
-// the help is why. kUnsupported: message, help and location.
+// Every record has a finding's shape. kProcess: the message is the program's path, the help its MPI rank if it has one.
+// kUnchecked: the message is what, the help is why. kUnsupported: message, help and location.
 struct Record {
   RecordType type = RecordType::kFinding;
   std::uint64_t time_ns = 0;  // monotonic: orders the records of several processes
@@ -47,6 +47,9 @@ struct Record {
 
   bool operator==(const Record&) const = default;
 };
+
+// This process's rank, as mpirun or srun gave it in the environment.
+std::optional<int> mpi_rank();
 
 std::string encode(const Record& record);
 

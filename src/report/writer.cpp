@@ -61,6 +61,11 @@ std::string program_path() {
   return {path, length > 0 ? static_cast<std::size_t>(length) : 0};
 }
 
+std::string rank_text() {
+  const std::optional<int> rank = mpi_rank();
+  return rank ? std::to_string(*rank) : "";
+}
+
 void print_plainly(RecordType type, const Finding& content) {
   std::string text = "cuvet: ";
   const SourceLocation& place = content.location;
@@ -87,7 +92,7 @@ class Writer {
     const std::lock_guard lock(mutex_);
     if (!counters_) {
       Counters* mapped = create_file();
-      if (mapped) append(RecordType::kProcess, {.message = program_path()});
+      if (mapped) append(RecordType::kProcess, {.message = program_path(), .help = rank_text()});
       counters_ = mapped ? mapped : new Counters{};
     }
     return *counters_;

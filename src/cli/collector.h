@@ -1,0 +1,67 @@
+// The launcher's end of the channel: follows the processes' files and builds the run's report from them.
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <map>
+
+#include "cli/files.h"
+#include "cli/run_report.h"
+#include "cli/suppressions.h"
+#include "report/channel.h"
+
+namespace cuvet::cli {
+
+class Collector {
+ public:
+  struct Listener {
+    std::function<void(const Entry& entry, pid_t process)> found;  // a finding that is new and not suppressed
+    std::function<void(const Failure& failure)> failed;
+  };
+
+  Collector(Path folder, std::vector<Suppression> suppressions, report::OnError on_error, RunReport& run,
+            Listener listener);
+
+  // Leaves out every other process.
+  void follow_only(pid_t process) { only_process_ = process; }
+
+  // Takes in what has been written since the last call.
+  void poll();
+
+  // Brings the report's counts and rows up to date. The row of `main_process` gets the program's status.
+  void tally(pid_t main_process);
+
+  // Whether --halt-on-error has met its error. Nothing after it is taken in.
+  bool has_halted() const { return has_halted_; }
+
+  bool has_heard_from(pid_t process) const;
+  std::string last_kernel(pid_t process) const;
+
+ private:
+  // One file: a process writes one for each of our libraries that has something to say.
+  struct Source {
+    Path path;
+    pid_t process = 0;
+    std::string program;
+    std::optional<int> rank;
+    std::uint64_t bytes_read = sizeof(report::Counters);
+    std::vector<std::optional<std::size_t>> entries;  // for each of its findings; none if it is left out
+  };
+
+  void take(Source& source, const report::Record& record);
+  void take_finding(Source& source, const report::Finding& finding);
+  bool is_followed(const Source& source) const { return !only_process_ || source.process == only_process_; }
+
+  Path folder_;
+  std::vector<Suppression> suppressions_;
+  report::OnError on_error_;
+  RunReport& run_;
+  Listener listener_;
+  pid_t only_process_ = 0;
+  bool has_halted_ = false;
+  std::map<Path, Source> sources_;
+  report::FoldingIndex suppressed_;
+};
+
+}  // namespace cuvet::cli

@@ -1,0 +1,230 @@
+// gfortran compiles Fortran files; nvcc compiles the rest and links. Other words before "--" are flags for nvcc, and
+// those that both compilers spell alike go to gfortran too.
+#include "cli/compile.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "cli/installation.h"
+
+namespace cuvet::cli {
+namespace {
+
+using Say = std::function<void(const std::string&)>;
+
+constexpr std::size_t kMaxCompiledMebibytes = 256;
+constexpr int kOldestArchitecture = 75;  // that both CUDA 12 and 13 compile for
+
+struct Renamed {
+  std::string_view old_name, new_name;
+};
+
+constexpr Renamed kRenamedCalls[] = {
+    {"cudaThreadSynchronize", "cudaDeviceSynchronize"},
+    {"cudaThreadExit", "cudaDeviceReset"},
+    {"cudaThreadSetLimit", "cudaDeviceSetLimit"},
+    {"cudaThreadGetLimit", "cudaDeviceGetLimit"},
+    {"cudaThreadSetCacheConfig", "cudaDeviceSetCacheConfig"},
+    {"cudaThreadGetCacheConfig", "cudaDeviceGetCacheConfig"},
+};
+
+// Gone with no like-for-like successor: named when the build fails.
+constexpr Renamed kRemovedFeatures[] = {
+    {"cutil.h", "plain checks of each call's cudaError_t"},
+    {"cutil_inline.h", "plain checks of each call's cudaError_t"},
+    {"cuPrintf", "printf, which works in kernels"},
+    {"cudaBindTexture", "a texture object from cudaCreateTextureObject"},
+};
+
+bool has_extension(const Path& path, std::string_view extensions) {
+  return std::ranges::count(split(extensions, " "), path.extension().string()) > 0;
+}
+
+bool is_fortran_name(const Path& path) {
+  return has_extension(path, ".f .for .f77 .f90 .f95 .f03 .f08 .F .FOR .F90 .F95 .F03 .F08");
+}
+
+// The number in the first "sm_20" or "compute_20" of a flag, or 0.
+int architecture_in(const std::string& flag) {
+  for (const std::string_view prefix : {"compute_", "sm_"})
+    if (const std::size_t at = flag.find(prefix); at != flag.npos) return std::atoi(flag.c_str() + at + prefix.size());
+  return 0;
+}
+
+struct Request {
+  Words sources, flags, arguments;
+  bool wants_emulation = false;
+};
+
+Request read_request(const Words& operands, const Say& say) {
+  const Words target_flags{"-arch", "-code", "-gencode", "--gpu-architecture", "--gpu-code", "--generate-code"};
+  Request request;
+  const auto end = std::ranges::find(operands, "--");
+  if (end != operands.end()) request.arguments.assign(end + 1, operands.end());
+  for (auto at = operands.begin(); at != end; ++at) {
+    std::string word = *at;
+    if (std::ranges::count(target_flags, word) > 0 && at + 1 != end) word += '=' + *++at;
+    const int architecture =
+        std::ranges::count(target_flags, word.substr(0, word.find('='))) > 0 ? architecture_in(word) : 0;
+    if (word == "-deviceemu" || word == "--device-emulation") {
+      request.wants_emulation = true;
+      say(word + " is gone from nvcc; its place is taken by cuvet's --device cpu");
+    } else if (architecture > 0 && architecture < kOldestArchitecture) {
+      say(fmt::format("{} names a GPU that current CUDA no longer builds for; using nvcc's default instead", word));
+    } else if (word == "-o" || word == "-c") {
+      throw Failure{fmt::format("{} has no place here: cuvet builds in a folder of its own and runs the result", word),
+                    "leave it out, or build with nvcc -g -lineinfo and give cuvet the program"};
+    } else if (!word.starts_with('-') && is_source_name(word)) {
+      request.sources.push_back(word);
+    } else if (!word.starts_with('-') && !at[-1].starts_with('-') && !has_extension(word, ".o .a .so")) {
+      throw Failure{fmt::format("`{}` is neither a source file nor a compiler's flag", word),
+                    "the program's arguments go after --, as in cuvet app.cu -- " + shell_quoted(word)};
+    } else {
+      request.flags.push_back(word);
+    }
+  }
+  return request;
+}
+
+std::string c_string_literal(std::string_view text) {
+  std::string literal = "\"";
+  for (const unsigned char c : text)
+    literal += c < ' ' || c == '"' || c == '\\' || c == '?' ? fmt::format("\\{:03o}", c) : std::string(1, c);
+  return literal + '"';
+}
+
+class Build {
+ public:
+  Build(Path folder, Supervisor& supervisor, Words flags)
+      : folder_(std::move(folder)), supervisor_(supervisor), flags_(std::move(flags)) {
+    const std::optional<Toolkit> toolkit = find_toolkit();
+    if (!toolkit)
+      throw Failure{"compiling needs nvcc, which is not in PATH",
+                    "install the CUDA toolkit (it needs no GPU), or set CUDA_HOME"};
+    toolkit_ = *toolkit;
+  }
+
+  void add(const std::string& source, const Say& say) {
+    const std::string text = read_file(source, "the source file", kMaxCompiledMebibytes);
+    const Path path = std::filesystem::absolute(source).lexically_normal();
+    if (is_fortran_name(path)) return add_fortran(path);
+    cuda_files_ += path.extension() == ".cu";
+    for (const auto& [old_name, new_name] : kRenamedCalls)
+      if (text.find(old_name) != text.npos)
+        say(fmt::format("{} is now called {}; {} is built with the new name", old_name, new_name, source));
+    for (const auto& [old_name, new_name] : kRemovedFeatures)
+      if (text.find(old_name) != text.npos)
+        advice_ = fmt::format("{} is no longer part of CUDA: use {}", old_name, new_name);
+    inputs_.push_back(path.native().find_first_of("$`\"\\,\n") == std::string::npos ? path : stand_in(path, text));
+  }
+
+  void link(const Path& program) {
+    Words command{toolkit_.nvcc, "-g", "-Wno-deprecated-gpu-targets", "-o", program};
+    if (std::ranges::count(flags_, "-G") == 0) command.emplace_back("-lineinfo");
+    if (cuda_files_ > 1) command.emplace_back("-rdc=true");
+    for (const auto& [old_name, new_name] : kRenamedCalls)
+      command.push_back(fmt::format("-D{}={}", old_name, new_name));
+    command.push_back("-I" + (plain_alias(library_folder().parent_path().parent_path()) / "include").string());
+    for (const Words& words : {inputs_, flags_, libraries()}) command.insert(command.end(), words.begin(), words.end());
+    run_compiler(command);
+  }
+
+ private:
+  Path next_name(const Path& extension) const {
+    return folder_ / fmt::format("{}{}", inputs_.size(), extension.string());
+  }
+
+  // nvcc hands file names to a shell in double quotes. A file whose path would not stay text there is compiled from a
+  // copy that still goes by its name.
+  Path stand_in(const Path& source, std::string_view text) {
+    const Path neighbours = next_name(".folder");
+    std::filesystem::create_directory_symlink(source.parent_path(), neighbours);
+    flags_.push_back("-I" + neighbours.string());
+    Path copy = next_name(source.extension());
+    replace_file(copy, fmt::format("#line 1 {}\n{}", c_string_literal(source.native()), without_byte_order_mark(text)));
+    return copy;
+  }
+
+  void add_fortran(const Path& source) {
+    const std::optional<Path> gfortran = find_in_path("gfortran");
+    if (!gfortran)
+      throw Failure{"compiling Fortran needs gfortran, which is not in PATH", "install it: apt install gfortran"};
+    Words command{*gfortran,
+                  "-g",
+                  "-c",
+                  source,
+                  "-o",
+                  next_name(".o"),
+                  "-J" + folder_.string(),
+                  "-I" + (library_folder() / "fortran").string()};
+    for (auto flag = flags_.begin(); flag != flags_.end(); ++flag) {
+      if (!is_shared_flag(*flag) && !is_fortran_flag(*flag)) continue;
+      command.push_back(*flag);
+      if (flag->size() == 2 && *flag != "-O" && flag + 1 != flags_.end()) command.push_back(*++flag);
+    }
+    run_compiler(command);
+    inputs_.push_back(next_name(".o"));
+    has_fortran_ = true;
+  }
+
+  static bool is_shared_flag(const std::string& flag) {
+    return flag.starts_with("-D") || flag.starts_with("-U") || flag.starts_with("-I") || flag.starts_with("-O");
+  }
+
+  bool is_fortran_flag(const std::string& flag) const {
+    const bool is_for_nvcc = flag.starts_with("-fmad") || flag.starts_with("-ftz") || flag.starts_with("-forward");
+    return flag == "-cpp" || (flag.starts_with("-f") && !is_for_nvcc);
+  }
+
+  Words libraries() {
+    Words words{"-Xlinker", "--as-needed"};
+    if (has_fortran_) words.insert(words.end(), {fortran_archive(false), "-lgfortran"});
+    for (const std::string library : {"cublas", "curand", "cufft", "cusolver", "cusparse"})
+      if (toolkit_.libraries.empty() ||
+          access((toolkit_.libraries / fmt::format("lib{}.so", library)).c_str(), F_OK) == 0)
+        words.push_back("-l" + library);
+    if (!toolkit_.libraries.empty())
+      words.insert(words.end(), {"-Xlinker", "-rpath=" + plain_alias(toolkit_.libraries).string()});
+    return words;
+  }
+
+  void run_compiler(Words command) {
+    if (has_fortran_ && command[0] == toolkit_.nvcc)
+      std::erase_if(command, [&](const std::string& word) { return is_fortran_flag(word); });
+    if (supervisor_.wait(supervisor_.start(command[0], command, {{"TMPDIR", folder_}}, STDERR_FILENO)) != 0)
+      throw Failure{fmt::format("{} could not build the program", Path(command[0]).filename().string()), advice_};
+  }
+
+  Path folder_;
+  Supervisor& supervisor_;
+  Words flags_;
+  Toolkit toolkit_;
+  Words inputs_;
+  std::string advice_ = "its messages are above";
+  int cuda_files_ = 0;
+  bool has_fortran_ = false;
+};
+
+}  // namespace
+
+bool is_source_name(const Path& path) { return has_extension(path, ".cu .cpp .cc .cxx .c") || is_fortran_name(path); }
+
+bool starts_with_source(const Words& operands) { return is_source_name(operands[0]) && !is_elf_file(operands[0]); }
+
+CompiledProgram compile(const Words& operands, const Path& folder, Supervisor& supervisor, const Say& say) {
+  const Request request = read_request(operands, say);
+  if (request.sources.empty()) throw Failure{fmt::format("`{}` reads as a flag", operands[0]), "write ./ before it"};
+  Build build(folder, supervisor, request.flags);
+  for (const std::string& source : request.sources) build.add(source, say);
+  const Path linked = folder / "a.out", program = folder / "bin" / Path(request.sources[0]).stem();
+  build.link(linked);
+  std::filesystem::create_directory(program.parent_path());
+  std::filesystem::rename(linked, program);
+  CompiledProgram result{{program}, request.wants_emulation};
+  result.command.insert(result.command.end(), request.arguments.begin(), request.arguments.end());
+  return result;
+}
+
+}  // namespace cuvet::cli

@@ -1,0 +1,37 @@
+// What is on this machine: cuvet's own libraries, a GPU, the CUDA toolkit, and a cache.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/files.h"
+#include "cli/text.h"
+
+namespace cuvet::cli {
+
+// lib/cuvet, found from the launcher's own place, so that the whole tree can be moved.
+Path library_folder();
+
+struct GpuProbe {
+  bool works = false;
+  std::string description;  // the GPU's name, or why there is none
+};
+
+GpuProbe probe_gpu();
+
+struct Toolkit {
+  Path nvcc;
+  Path libraries;
+};
+
+// From PATH, CUDA_HOME, CUDA_PATH, the build folder that `make` filled, or /usr/local/cuda.
+std::optional<Toolkit> find_toolkit();
+
+// What a Fortran program links: the binding, cuBLAS and the runtime.
+Path fortran_archive(bool thunking);
+Words fortran_flags(bool thunking);
+
+// Makes the folder of compiled kernels. Fails if it cannot be the user's alone.
+Path claim_cache();
+
+}  // namespace cuvet::cli

@@ -1,0 +1,57 @@
+// The command line. One table of options serves the parser, --help, the man page and shell completion.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "cli/text.h"
+#include "report/settings.h"
+
+namespace cuvet::cli {
+
+struct FailurePolicy {
+  bool on_warning = false;
+  bool on_unchecked = false;
+  int exit_code = 66;  // 0: findings leave the status alone
+};
+
+struct Options {
+  enum class Action : std::uint8_t { kRun, kHelp, kFullHelp, kVersion, kFortranFlags, kThunkingFlags };
+
+  Action action = Action::kRun;
+  std::optional<report::Device> device;  // none: auto
+  report::Settings settings;
+  FailurePolicy policy;
+  std::string json, sarif, junit, log_file;
+  Words suppression_files;
+  std::optional<std::string> generated_suppressions;  // a file, or empty: with each finding
+  std::optional<bool> color;
+  std::uint64_t print_limit = 100;  // 0: no limit
+  double timeout_seconds = 0;
+  bool children = true;
+  bool quiet = false;
+  Words operands;  // the program and its arguments, or the reports to merge
+};
+
+struct OptionSpec {
+  const char* name;
+  std::string_view value;  // empty for a switch; "a|b" lists the choices; "[=X]" is optional
+  std::string_view help;
+  bool everyday;  // shown by --help
+  void (*apply)(Options& options, const std::string& value);
+};
+
+std::span<const OptionSpec> option_table();
+
+// "--json FILE".
+std::string synopsis(const OptionSpec& spec);
+
+// The values that an option accepts, if it has a fixed set.
+Words choices(const OptionSpec& spec);
+
+// Options end at the first operand, unless `anywhere`.
+Options parse_options(const Words& arguments, bool anywhere = false);
+
+}  // namespace cuvet::cli

@@ -1,0 +1,132 @@
+// Each finding is one write, so that those of several ranks do not interleave.
+#include "cli/outputs.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <functional>
+
+#include "cli/compile.h"
+#include "cli/formats.h"
+#include "cli/suppressions.h"
+
+namespace cuvet::cli {
+namespace {
+
+// `cuvet --json ./app input` lacks the report's name, and must not cost the user their program.
+void refuse_to_overwrite_inputs(const Options& options) {
+  const Words outputs{options.json, options.sarif, options.junit, options.log_file,
+                      options.generated_suppressions.value_or("")};
+  for (const std::string& output : outputs) {
+    if (output.empty() || is_stream(output)) continue;
+    if (std::ranges::count(outputs, output) > 1) throw Failure{fmt::format("`{}` is named for two outputs", output)};
+    std::error_code ignored;
+    if (!std::filesystem::exists(output, ignored)) continue;
+    const auto is_output = [&](const std::string& input) {
+      return std::filesystem::equivalent(input, output, ignored);
+    };
+    const bool is_script = read_start(output, 2) == "#!";
+    if (is_script || is_elf_file(output) || is_source_name(output) ||
+        std::ranges::any_of(options.suppression_files, is_output))
+      throw Failure{fmt::format("`{}` is a program or an input, and would be overwritten", output),
+                    "give the output a name of its own, as in --json report.json"};
+  }
+}
+
+Descriptor open_log(const Options& options) {
+  refuse_to_overwrite_inputs(options);
+  if (options.log_file.empty()) return Descriptor();
+  Descriptor log(open(options.log_file.c_str(),
+                      O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | (is_stream(options.log_file) ? 0 : O_TRUNC), 0666));
+  if (!log) throw write_failure(options.log_file);
+  return log;
+}
+
+std::string suppression_file(const RunReport& run) {
+  std::string text;
+  std::set<std::string> rules;
+  for (const Entry& entry : run.entries)
+    if (const std::string rule = suppression_for(entry.finding); rules.insert(rule).second)
+      text += fmt::format("# {}\n{}\n", printable(entry.finding.message.substr(0, 1000)), rule);
+  return text;
+}
+
+}  // namespace
+
+bool wants_color(const Options& options, int descriptor) {
+  return options.color.value_or(isatty(descriptor) && environment_variable("NO_COLOR").empty() &&
+                                environment_variable("TERM") != "dumb");
+}
+
+Outputs::Outputs(const Options& options, int descriptor)
+    : options_(options),
+      log_(open_log(options)),
+      descriptor_(log_ ? log_.get() : descriptor),
+      renderer_(wants_color(options, descriptor_)) {}
+
+void Outputs::write_text(std::string_view text) {
+  if (write_fully(descriptor_, text) || !log_) return;
+  log_error_ = errno;
+  write_fully(STDERR_FILENO, text);
+}
+
+void Outputs::say(std::string_view text) {
+  if (!options_.quiet) write_text(renderer_.remark("cuvet", text));
+}
+
+void Outputs::print(const Entry& entry, bool name_programs) {
+  if (++findings_seen_ > options_.print_limit && options_.print_limit != 0) return;
+  std::string text = renderer_.render(entry, name_programs);
+  if (options_.generated_suppressions == "") text += renderer_.remark("suppression", suppression_for(entry.finding));
+  write_text(text + '\n');
+}
+
+void Outputs::print(const Failure& failure) {
+  write_text(renderer_.render(failure));
+  if (log_ && !log_error_) write_fully(STDERR_FILENO, TextRenderer().render(failure));
+}
+
+void Outputs::print(const Timeout& timeout) { write_text(renderer_.render(timeout) + '\n'); }
+
+std::vector<Failure> Outputs::save(const RunReport& run, bool to_streams) const {
+  std::vector<Failure> failures;
+  const auto save_as = [&](const std::string& path, const auto& contents) {
+    try {
+      if (!path.empty() && (to_streams || !is_stream(path))) replace_file(path, contents(run));
+    } catch (const Failure& failure) {
+      failures.push_back(failure);
+    }
+  };
+  save_as(options_.json, to_json_text);
+  save_as(options_.sarif, to_sarif_text);
+  save_as(options_.junit, [&](const RunReport& report) { return to_junit_text(report, options_.policy); });
+  save_as(options_.generated_suppressions.value_or(""), suppression_file);
+  return failures;
+}
+
+void Outputs::save_unfinished(RunReport run) const {
+  run.add(Failure{"the run had not ended when this report was written: it is still going on, or cuvet was killed"});
+  if (const std::vector<Failure> failures = save(run, false); !failures.empty()) throw Failure(failures[0]);
+}
+
+int Outputs::finish(RunReport& run, bool with_table) {
+  for (const Failure& failure : save(run, true))
+    if (run.add(failure)) print(failure);
+  if (options_.print_limit != 0 && findings_seen_ > options_.print_limit)
+    write_text(renderer_.remark("note", counted(findings_seen_ - options_.print_limit, "more finding") +
+                                            " not printed; --print-limit 0 prints all"));
+  // A run that cuvet could not even start has said all there is to say.
+  const bool has_run = run.failures.empty() || run.calls + run.launches > 0 || !run.entries.empty() || with_table;
+  const bool has_news = !run.entries.empty() || run.exit_status(options_.policy) != run.program_status.value_or(0);
+  if (has_run && (has_news || !options_.quiet))
+    write_text((with_table ? renderer_.table(run.rows) : "") + renderer_.summary(run));
+  if (log_error_) {
+    errno = log_error_;
+    run.add(write_failure(options_.log_file));
+    write_fully(STDERR_FILENO, TextRenderer().render(run.failures.back()));
+  }
+  return run.exit_status(options_.policy);
+}
+
+}  // namespace cuvet::cli

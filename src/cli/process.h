@@ -1,0 +1,45 @@
+// Starting a program as if the shell had, passing signals on to it, and finding its descendants.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <csignal>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "cli/files.h"
+#include "cli/text.h"
+
+namespace cuvet::cli {
+
+using Environment = std::vector<std::pair<std::string, std::string>>;  // added to cuvet's own
+
+// While one exists, signals no longer end cuvet: they go to the child that it is waiting for.
+class Supervisor {
+ public:
+  Supervisor();
+  Supervisor(const Supervisor&) = delete;
+
+  // `command` starts with the name that the program sees as its own. `output`, if given, replaces its stdout.
+  pid_t start(const Path& program, const Words& command, const Environment& environment = {}, int output = -1);
+
+  // The child's status as a shell gives it, or none if it has not ended within `patience`.
+  std::optional<int> wait(pid_t child, std::chrono::milliseconds patience);
+  int wait(pid_t child);
+
+ private:
+  sigset_t watched_{}, original_mask_{};
+  void (*original_child_handler_)(int);
+};
+
+// The live processes that descend from cuvet, parents first.
+std::vector<pid_t> descendants();
+bool has_children();
+void kill_descendants();
+
+// Finds a program as a shell would, or fails with the reason why it cannot be run.
+Path locate_program(const std::string& name);
+
+}  // namespace cuvet::cli

@@ -1,0 +1,64 @@
+// Folding, merging and the exit status.
+#include "cli/run_report.h"
+
+#include <algorithm>
+
+#include "report/writer.h"
+
+namespace cuvet::cli {
+
+std::size_t RunReport::fold(const report::Finding& finding) {
+  if (const std::optional<std::uint32_t> known = index_.find(finding)) return *known;
+  index_.remember(finding, entries.size());
+  entries.push_back({finding});
+  return entries.size() - 1;
+}
+
+void RunReport::add(const Unchecked& item) {
+  if (known_unchecked_.insert(item).second) unchecked.push_back(item);
+}
+
+bool RunReport::add(const Failure& failure) {
+  if (std::ranges::count(failures, failure) > 0) return false;
+  failures.push_back(failure);
+  return true;
+}
+
+void RunReport::merge(const RunReport& other) {
+  const bool is_first = rows.empty();
+  device = is_first || device == other.device ? other.device : "mixed";
+  checks = is_first || checks == other.checks ? other.checks : "mixed";
+  if (program_status.value_or(0) == 0 && other.program_status) program_status = other.program_status;
+  calls += other.calls;
+  launches += other.launches;
+  suppressed += other.suppressed;
+  unlisted_errors += other.unlisted_errors;
+  unlisted_warnings += other.unlisted_warnings;
+  for (const Entry& theirs : other.entries) {
+    Entry& ours = entries[fold(theirs.finding)];
+    ours.count += theirs.count;
+    ours.programs.insert(theirs.programs.begin(), theirs.programs.end());
+    ours.ranks.insert(theirs.ranks.begin(), theirs.ranks.end());
+  }
+  for (const Unchecked& item : other.unchecked) add(item);
+  for (const Failure& failure : other.failures) add(failure);
+  rows.insert(rows.end(), other.rows.begin(), other.rows.end());
+  if (!timeout) timeout = other.timeout;
+}
+
+std::uint64_t RunReport::count(report::Severity severity) const {
+  return std::ranges::count_if(entries, [&](const Entry& entry) { return entry.finding.severity == severity; });
+}
+
+int RunReport::exit_status(const FailurePolicy& policy) const {
+  const bool can_fail = policy.exit_code != 0;
+  if (can_fail && count(report::Severity::kError) + unlisted_errors > 0) return policy.exit_code;
+  if (!failures.empty()) return report::kCannotRunStatus;
+  if (timeout) return kTimedOutStatus;
+  if (can_fail && policy.on_warning && count(report::Severity::kWarning) + unlisted_warnings > 0)
+    return policy.exit_code;
+  if (can_fail && policy.on_unchecked && !unchecked.empty()) return policy.exit_code;
+  return program_status.value_or(0);
+}
+
+}  // namespace cuvet::cli

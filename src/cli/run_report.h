@@ -1,0 +1,77 @@
+// Everything that a run, or several merged runs, came to. Each output format and the exit status derive from it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "cli/failure.h"
+#include "cli/options.h"
+#include "report/finding.h"
+#include "report/folding.h"
+
+namespace cuvet::cli {
+
+inline constexpr int kTimedOutStatus = 124;
+
+struct Entry {
+  report::Finding finding;
+  std::uint64_t count = 0;
+  std::set<std::string> programs;
+  std::set<int> ranks;
+};
+
+struct Unchecked {
+  std::string what, why;
+
+  auto operator<=>(const Unchecked&) const = default;
+};
+
+// One program of a run, or one rank of it. Errors and warnings count distinct findings.
+struct Row {
+  std::string program;
+  std::optional<int> rank;
+  std::optional<int> status;
+  std::uint64_t calls = 0, launches = 0, errors = 0, warnings = 0;
+};
+
+struct Timeout {
+  double seconds = 0;
+  std::vector<report::Note> places;  // where host threads and kernels were
+};
+
+class RunReport {
+ public:
+  std::string device = "cpu";
+  std::string checks = "all";
+  Words command;
+  std::optional<int> program_status;  // none: it never ran, or has not ended
+  std::uint64_t calls = 0, launches = 0;
+  std::uint64_t suppressed = 0;                              // distinct findings
+  std::uint64_t unlisted_errors = 0, unlisted_warnings = 0;  // occurrences past the limit on findings
+  std::vector<Entry> entries;
+  std::vector<Unchecked> unchecked;
+  std::vector<Failure> failures;
+  std::vector<Row> rows;
+  std::optional<Timeout> timeout;
+
+  // The index of the entry that the finding folds into; a new one, with a count of 0, comes last.
+  std::size_t fold(const report::Finding& finding);
+
+  // These ignore what they already hold; the second says whether it was new.
+  void add(const Unchecked& item);
+  bool add(const Failure& failure);
+
+  void merge(const RunReport& other);
+
+  std::uint64_t count(report::Severity severity) const;
+  int exit_status(const FailurePolicy& policy) const;
+
+ private:
+  report::FoldingIndex index_;
+  std::set<Unchecked> known_unchecked_;
+};
+
+}  // namespace cuvet::cli

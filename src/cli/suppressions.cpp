@@ -1,0 +1,144 @@
+// Reads, matches and writes suppressions. A rule that cannot be understood stops the run: a guess could hide an error.
+#include "cli/suppressions.h"
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "cli/failure.h"
+#include "cli/text.h"
+
+namespace cuvet::cli {
+namespace {
+
+constexpr const char* kRuleForm =
+    "a rule is a kind or *, then any of function:GLOB, file:GLOB, library:GLOB and innermost";
+
+// Blanks part words, except in double quotes. A backslash stays, with its character, for the glob to read.
+Words rule_words(std::string_view line) {
+  Words words(1);
+  bool quoted = false;
+  for (std::size_t at = 0; at < line.size(); ++at) {
+    const char c = line[at];
+    if (c == '\\' && at + 1 < line.size())
+      words.back() += line.substr(at++, 2);
+    else if (c == '"')
+      quoted = !quoted;
+    else if (quoted)
+      words.back() += c;
+    else if (c == '#' && words.back().empty())
+      break;
+    else if (c == ' ' || c == '\t')
+      words.emplace_back();
+    else
+      words.back() += c;
+  }
+  if (quoted) throw Failure{"a double quote is not closed"};
+  std::erase(words, "");
+  return words;
+}
+
+void add_condition(Suppression& rule, const std::string& word) {
+  if (word == "innermost") {
+    rule.innermost = true;
+    return;
+  }
+  const std::size_t colon = word.find(':');
+  const std::string key = word.substr(0, colon);
+  std::string* glob = key == "function"  ? &rule.function
+                      : key == "file"    ? &rule.file
+                      : key == "library" ? &rule.library
+                                         : nullptr;
+  if (!glob || colon == word.npos) throw Failure{fmt::format("`{}` is not a condition", word), kRuleForm};
+  if (!glob->empty()) throw Failure{fmt::format("{}: is given twice", key), "write one rule for each"};
+  *glob = word.substr(colon + 1);
+  if (glob->empty()) throw Failure{fmt::format("{}: has no pattern", key), "leave no space after the colon"};
+}
+
+std::optional<Suppression> parse_rule(std::string_view line) {
+  if (line.size() > kMaxSuppressionLineBytes)
+    throw Failure{fmt::format("the line is longer than the limit of {} bytes", kMaxSuppressionLineBytes)};
+  if (line.find('\0') != line.npos) throw Failure{"the file is not UTF-8 text", "save it as UTF-8"};
+  if (trim(line).starts_with('<'))
+    throw Failure{"cuvet does not read compute-sanitizer's XML suppression files",
+                  "write cuvet's own with --gen-suppressions=FILE"};
+  const Words words = rule_words(line);
+  if (words.empty()) return std::nullopt;
+  Suppression rule{.kind = report::kind_named(words[0])};
+  if (!rule.kind && words[0] != "*")
+    throw Failure{fmt::format("no kind of finding is called `{}`", words[0]),
+                  fmt::format("{}; cuvet explain lists the kinds", kRuleForm)};
+  for (std::size_t at = 1; at < words.size(); ++at) add_condition(rule, words[at]);
+  return rule;
+}
+
+bool glob_matches(const std::string& glob, const std::string& text) {
+  return glob.empty() || (!text.empty() && fnmatch(glob.c_str(), text.c_str(), 0) == 0);
+}
+
+// The whole path, or its end from any folder on.
+bool path_matches(const std::string& glob, const std::string& path) {
+  return glob_matches(glob, path) || glob_matches("*/" + glob.substr(glob.starts_with("./") ? 2 : 0), '/' + path);
+}
+
+// A function also answers to its name without template arguments.
+bool function_matches(const std::string& glob, const std::string& function) {
+  return glob_matches(glob, function) || glob_matches(glob, function.substr(0, function.find('<')));
+}
+
+// A glob for just this text. What cannot stand in a line of text is left to a wildcard.
+std::string literal_glob(std::string_view text) {
+  const bool is_text = printable(text) == text;
+  std::string glob;
+  for (const unsigned char c : text) {
+    if (!is_text && !std::isprint(c))
+      glob += glob.ends_with('*') && !glob.ends_with("\\*") ? "" : "*";
+    else
+      glob.append(std::string_view("*?[\\\"").find(c) != text.npos ? "\\" : "") += static_cast<char>(c);
+  }
+  return glob.find(' ') == glob.npos ? glob : '"' + glob + '"';
+}
+
+}  // namespace
+
+bool Suppression::matches(const report::Finding& finding) const {
+  const auto holds = [&](const report::SourceLocation& frame) {
+    return function_matches(function, frame.function) && path_matches(file, frame.file) &&
+           path_matches(library, frame.module);
+  };
+  if (kind && *kind != finding.kind) return false;
+  return holds(finding.location) || (!innermost && std::ranges::any_of(finding.stack, holds));
+}
+
+std::vector<Suppression> parse_suppressions(std::string_view text, const std::string& file_name) {
+  std::vector<Suppression> rules;
+  int number = 0;
+  try {
+    for (const std::string_view line : split_lines(text)) {
+      ++number;
+      if (std::optional<Suppression> rule = parse_rule(line)) rules.push_back(std::move(*rule));
+    }
+  } catch (const Failure& failure) {
+    throw Failure{fmt::format("{}:{}: {}", file_name, number, failure.message), failure.help};
+  }
+  return rules;
+}
+
+std::string suppression_for(const report::Finding& finding) {
+  const report::SourceLocation& place = finding.location;
+  std::string line(name(finding.kind));
+  const auto add = [&](std::string_view key, const std::string& value) {
+    if (!value.empty() && value.size() < kMaxSuppressionLineBytes / 8)
+      line += fmt::format(" {}:{}", key, literal_glob(value));
+  };
+  const auto base_name = [](const std::string& path) { return path.substr(path.rfind('/') + 1); };
+  add("function", place.function);
+  if (!place.file.empty())
+    add("file", base_name(place.file));
+  else
+    add("library", base_name(place.module));
+  return line + " innermost";
+}
+
+}  // namespace cuvet::cli

@@ -1,0 +1,109 @@
+// Splitting, escaping and measuring text. It is UTF-8 whatever the locale, which stays the program's own business.
+#include "cli/text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <clocale>
+#include <cstdlib>
+#include <cwchar>
+
+namespace cuvet::cli {
+namespace {
+
+// Calls visit(bytes, columns) for each character; columns is negative for one that must not reach a terminal.
+void for_each_character(std::string_view text, const auto& visit) {
+  static const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  const locale_t before = uselocale(utf8);
+  while (!text.empty()) {
+    std::mbstate_t state{};
+    wchar_t character = 0;
+    const auto length = static_cast<std::ptrdiff_t>(std::mbrtowc(&character, text.data(), text.size(), &state));
+    const bool reorders_text =
+        (character >= 0x202a && character <= 0x202e) || (character >= 0x2066 && character <= 0x2069);
+    const std::string_view bytes = text.substr(0, std::max<std::ptrdiff_t>(length, 1));
+    visit(bytes, length <= 0 || reorders_text ? -1 : wcwidth(character));
+    text.remove_prefix(bytes.size());
+  }
+  uselocale(before);
+}
+
+}  // namespace
+
+std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view kMark = "\xef\xbb\xbf";
+  return text.starts_with(kMark) ? text.substr(kMark.size()) : text;
+}
+
+std::vector<std::string_view> split_lines(std::string_view text) {
+  std::vector<std::string_view> lines;
+  for (text = without_byte_order_mark(text); !text.empty();) {
+    lines.push_back(text.substr(0, text.find_first_of("\r\n")));
+    text.remove_prefix(lines.back().size());
+    text.remove_prefix(std::min<std::size_t>(text.starts_with("\r\n") ? 2 : 1, text.size()));
+  }
+  return lines;
+}
+
+Words split(std::string_view text, std::string_view separators) {
+  Words parts;
+  for (std::size_t begin = 0; (begin = text.find_first_not_of(separators, begin)) != text.npos;) {
+    parts.emplace_back(text.substr(begin, text.find_first_of(separators, begin) - begin));
+    begin += parts.back().size();
+  }
+  return parts;
+}
+
+std::string join(const Words& words, std::string_view separator) {
+  std::string text;
+  for (const std::string& word : words) text.append(&word == words.data() ? "" : separator) += word;
+  return text;
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kBlanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
+  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
+}
+
+std::string printable(std::string_view text) {
+  std::string result;
+  for_each_character(text, [&](std::string_view bytes, int columns) {
+    if (columns >= 0) {
+      result += bytes;
+      return;
+    }
+    for (const unsigned char byte : bytes) result += fmt::format("\\x{:02x}", byte);
+  });
+  return result;
+}
+
+std::size_t display_width(std::string_view text) {
+  std::size_t width = 0;
+  for_each_character(text, [&](std::string_view, int columns) { width += std::max(columns, 0); });
+  return width;
+}
+
+std::string shell_quoted(std::string_view text) {
+  const auto is_plain = [](unsigned char c) {
+    return c > 127 || std::isalnum(c) || std::string_view("_-+=.,/:@%").find(c) != std::string_view::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
+}
+
+std::string counted(std::uint64_t count, std::string_view one, std::string_view many) {
+  std::string digits = std::to_string(count);
+  for (auto at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
+  if (count == 1) return fmt::format("1 {}", one);
+  return many.empty() ? fmt::format("{} {}s", digits, one) : fmt::format("{} {}", digits, many);
+}
+
+std::string environment_variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+}  // namespace cuvet::cli
