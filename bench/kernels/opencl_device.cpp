@@ -7,7 +7,7 @@
 
 #include "device.h"
 
-// The assembler's include path holds this folder.
+// The compiler runs in a folder that holds the file.
 asm(".pushsection .rodata\nkernel_text: .incbin \"kernels.h\"\n.byte 0\n.popsection");
 extern "C" const char kernel_text[];
 
