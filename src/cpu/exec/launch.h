@@ -33,6 +33,8 @@ class Device {
   virtual DeviceHeap* existing_heap() const = 0;
   virtual uint32_t stack_bytes() const = 0;  // cudaLimitStackSize
   virtual uint32_t multiprocessors() const = 0;
+  // Whether anything but running kernels can still store to memory: false once the host waits for the device.
+  virtual bool others_may_write() const { return false; }
 };
 
 enum class Checks : uint8_t { none, memory, all };
@@ -58,6 +60,7 @@ struct Unsupported : std::runtime_error {
 // A kernel's machine code: compiled, or fetched from the disk cache, for each block shape that it is launched with.
 class Executable {
  public:
+  // Throws Unsupported.
   Executable(std::shared_ptr<const instrument::Kernel> kernel, Checks checks);
   ~Executable();
 

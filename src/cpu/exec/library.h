@@ -28,6 +28,7 @@ struct LibraryCall {
   WarpState& warp;
 
   const Launch& launch() const;
+  const ptx::Function& function() const;  // that holds the instruction
   instrument::ThreadId thread(unsigned lane) const;
 
   // Checked accesses; `site` is instruction.site, or one more for a second address. A bad one is reported, reads zeros

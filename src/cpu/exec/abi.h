@@ -1,0 +1,87 @@
+// What compiled kernels and the code that runs them agree on: the contexts, the address spaces and the services.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/exec/library.h"
+
+namespace cuvet::cpu {
+
+inline constexpr uint32_t kAllLanes = UINT32_MAX;
+
+// A generic address of shared, local or parameter memory is its offset in that space plus one of these.
+inline constexpr uint64_t kSharedWindow = 0x1000'0000'0000, kLocalWindow = 0x1002'0000'0000,
+                          kParameterWindow = 0x1004'0000'0000;
+constexpr uint64_t window_of(ptx::Space space) {
+  return space == ptx::Space::shared  ? kSharedWindow
+         : space == ptx::Space::local ? kLocalWindow
+         : space == ptx::Space::param ? kParameterWindow
+                                      : 0;
+}
+
+// A warp's local memory is interleaved by 4-byte words, so that one offset in all lanes is one vector.
+inline constexpr unsigned kLocalRowBytes = 4 * kLanes;
+constexpr uint64_t local_position(unsigned lane, uint64_t offset) {
+  return offset / 4 * kLocalRowBytes + uint64_t{lane} * 4 + offset % 4;
+}
+
+// Addresses that were found good for one root: those in [low, high), whose data lies at address + offset. Compiled
+// code tests against it; on a miss a service judges the address and refills it.
+struct Bounds {
+  int64_t low = 0, high = 0, offset = 0;
+  uint64_t root = 0;
+};
+
+// How a service is given a warp's addresses: base + scale * index, with the indices packed in the first slot.
+enum class IndexKind : uint8_t { none, signed32, unsigned32, whole64 };
+constexpr uint64_t address_form(IndexKind kind, int64_t scale) {
+  return static_cast<uint64_t>(scale) << 8 | static_cast<uint8_t>(kind);
+}
+// The slots of an access. Its data is one packed array of 32 values for each element of the vector; an atomic has its
+// operands there and leaves its result.
+inline constexpr unsigned kIndexSlot = 0, kRootSlot = 1, kDataSlot = 2;
+
+struct WarpContext;
+
+// What compiled code calls for one of Program::operations, with the lanes in `mask`:
+//   access   a: base, b: address_form
+//   barrier  a: the barrier, and above bit 32 its thread count or 0, b: the lanes whose predicate is true; returns how
+//            many were true, and above bit 32 how many took part
+//   library  a: the number of slots
+//   call     b: the stack that is needed; called only for a call that cannot be made
+using Service = uint64_t (*)(WarpContext* warp, uint32_t operation, uint32_t mask, Lanes* slots, uint64_t a,
+                             uint64_t b);
+
+struct BlockContext {
+  uint32_t index[3];
+  uint32_t grid[3];
+  uint32_t dynamic_shared_bytes;
+  uint32_t stack_bytes;
+  uint32_t multiprocessor, multiprocessors;
+  uint64_t grid_workspace;  // what %envreg1 and %envreg2 hold in a cooperative launch
+  std::byte* shared;
+  const std::byte* parameters;
+  const uint64_t* variables;
+  Bounds* bounds;
+  const Service* services;
+  Service poll;  // a: the rounds that the loop has made, b: whether it does nothing but wait
+  uint64_t (*nanoseconds)();
+};
+
+struct WarpContext {
+  uint32_t live;   // lanes that have not exited
+  uint32_t owned;  // those of them that the running strand holds: see block.h
+  uint32_t index;  // in its block
+  uint32_t frame;  // where the running function's frame begins in local memory
+  std::byte* local;
+  BlockContext* block;
+  alignas(64) uint32_t thread[3][kLanes];
+};
+
+struct Code {
+  void (*run_warp)(WarpContext* warp) = nullptr;
+  bool yields = false;  // whether a warp can have to wait for others
+};
+
+}  // namespace cuvet::cpu

@@ -1,0 +1,138 @@
+// Gets a kernel its code, and runs it.
+//
+// Compile time rules short runs. A small kernel is optimised at once; a large one starts as quick code, and is
+// optimised when it has run for about as long as that will take, even in the middle of a launch.
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <string>
+
+#include "cpu/exec/compiler.h"
+#include "cpu/exec/grid.h"
+#include "cpu/exec/services.h"
+
+namespace cuvet::cpu {
+namespace {
+
+constexpr size_t kSmallKernelOperations = 200;
+constexpr uint64_t kOptimizeNsPerOperation = 150'000;
+// A launch that took less than this the last time is over before another thread could help.
+constexpr uint64_t kSoloNs = 8'000;
+
+Compiler& compiler() {
+  static Compiler* const loaded = [] {
+    Dl_info self{};
+    dladdr(reinterpret_cast<void*>(&compiler), &self);
+    const std::string own = self.dli_fname, path = own.substr(0, own.rfind('/') + 1) + "libcuvet-jit.so";
+    void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
+    if (!library) throw Unsupported(std::string("kernels without LLVM 19 (") + dlerror() + ")", ptx::kNone);
+    return reinterpret_cast<decltype(&cuvet_compiler)>(dlsym(library, "cuvet_compiler"))();
+  }();
+  return *loaded;
+}
+
+// CUVET_JIT_TIER holds every kernel to one tier, so that each can be tested.
+std::optional<Tier> forced_tier() {
+  const char* name = std::getenv("CUVET_JIT_TIER");
+  if (!name) return std::nullopt;
+  return std::string_view(name) == "quick" ? Tier::quick : Tier::optimized;
+}
+
+// The code for one block shape.
+struct Variant {
+  Code code;
+  bool settled = false;  // it is the best that there will be
+  uint64_t run_ns = 0;
+  uint64_t last_block_ns = kSoloNs;
+};
+
+}  // namespace
+
+struct Executable::State {
+  State(std::shared_ptr<const instrument::Kernel> kernel, Checks checks) : program(std::move(kernel), checks) {
+    for (const Operation& operation : program.operations) services.push_back(service_for(program, operation));
+    for (const auto& [index, frame] : program.frames) {
+      frames_bytes += frame.size_bytes;
+      frames_stack_bytes += frame.stack_bytes;
+      if (index == program.kernel->entry) continue;
+      largest_callee_bytes = std::max(largest_callee_bytes, frame.size_bytes);
+      largest_callee_operations = std::max(largest_callee_operations, program.function(index).body.size());
+    }
+  }
+
+  Variant first_variant(instrument::Dim3 block) const {
+    const std::optional<Tier> forced = forced_tier();
+    if (const Code cached = compiler().find(program, block, forced.value_or(Tier::optimized)); cached.run_warp)
+      return {cached, true};
+    if (forced || program.operations.size() <= kSmallKernelOperations)
+      return {compiler().compile(program, block, forced.value_or(Tier::optimized)), true};
+    const Code cached = compiler().find(program, block, Tier::quick);
+    return {cached.run_warp ? cached : compiler().compile(program, block, Tier::quick)};
+  }
+
+  // Upper bounds: address space is reserved for them, and only what is touched costs memory.
+  WarpSizes sizes_for(const Device& device) const {
+    constexpr size_t kServiceStackBytes = 128 << 10, kSpillBytesPerOperation = 1024, kFrameOverheadBytes = 16 << 10;
+    const uint32_t limit = std::max(device.stack_bytes(), frames_stack_bytes);
+    const size_t depth = program.may_recurse ? limit / 8 : 0;
+    return {limit, (frames_bytes + depth * largest_callee_bytes) * kLanes,
+            kServiceStackBytes + program.operations.size() * kSpillBytesPerOperation +
+                program.frames.size() * kFrameOverheadBytes +
+                depth * (largest_callee_operations * kSpillBytesPerOperation + kFrameOverheadBytes)};
+  }
+
+  const Program program;
+  std::vector<Service> services;
+  uint32_t frames_bytes = 0, frames_stack_bytes = 0, largest_callee_bytes = 0;
+  size_t largest_callee_operations = 0;
+  std::mutex mutex;
+  std::map<std::tuple<uint32_t, uint32_t, uint32_t>, Variant> variants;
+};
+
+Executable::Executable(std::shared_ptr<const instrument::Kernel> kernel, Checks checks)
+    : state_(std::make_unique<State>(std::move(kernel), checks)) {}
+
+Executable::~Executable() = default;
+
+uint32_t Executable::static_shared_bytes() const { return state_->program.static_shared_bytes; }
+
+uint32_t Executable::local_bytes() const {
+  return state_->program.frames.at(state_->program.kernel->entry).stack_bytes;
+}
+
+Outcome Executable::run(const Launch& launch) {
+  const Program& program = state_->program;
+  const instrument::Dim3 block = launch.shape.block;
+  std::unique_lock lock(state_->mutex);
+  Variant& variant = state_->variants[{block.x, block.y, block.z}];
+  if (!variant.code.run_warp) variant = state_->first_variant(block);
+  const Variant before = variant;
+  lock.unlock();
+
+  Grid grid(program, launch, state_->services.data(), state_->sizes_for(*launch.device), before.code);
+  const uint64_t start_ns = nanoseconds_now(), blocks = launch.shape.grid.count();
+  std::atomic<bool> settled = before.settled;
+  const std::function<void()> optimize_when_hot = [&] {
+    if (settled || before.run_ns + nanoseconds_now() - start_ns < program.operations.size() * kOptimizeNsPerOperation ||
+        (before.run_ns == 0 && grid.blocks_left() == 0) || settled.exchange(true))
+      return;
+    const Code better = compiler().compile(program, block, Tier::optimized);
+    grid.run_warp = better.run_warp;
+    const std::scoped_lock again(state_->mutex);
+    variant.code = better;
+    variant.settled = true;
+  };
+  const bool solo = before.last_block_ns * blocks < kSoloNs;
+  const auto helpers = static_cast<unsigned>(solo ? 0 : std::min<uint64_t>(blocks, thread_count()) - 1);
+  run_on_cores(helpers, [&] { grid.work(optimize_when_hot); });
+
+  const uint64_t run_ns = nanoseconds_now() - start_ns;
+  lock.lock();
+  variant.run_ns += run_ns;
+  variant.last_block_ns = run_ns * (helpers + 1) / blocks + 1;
+  lock.unlock();
+  return grid.finish();
+}
+
+}  // namespace cuvet::cpu

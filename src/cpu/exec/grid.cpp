@@ -1,0 +1,168 @@
+// Spreads a grid's blocks over the cores.
+//
+// A thread runs one block at a time, and starts another beside it only while all that it holds are polling: that is
+// what blocks that wait for each other need, up to a whole cooperative grid.
+#include "cpu/exec/grid.h"
+
+#include <xmmintrin.h>
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+#include <tuple>
+#include <vector>
+
+#include "cpu/exec/block.h"
+
+namespace cuvet::cpu {
+namespace {
+
+// The threads that may be alive at once outside a cooperative launch: about what a large GPU holds.
+constexpr uint64_t kResidentThreads = 1 << 16;
+constexpr unsigned kRoundsBeforeAnotherBlock = 16;
+constexpr uint64_t kThreadsPerClaim = 1 << 14;
+// A kernel whose threads have all done nothing but wait for this long is taken to be endless.
+constexpr uint64_t kPatienceNs = 10'000'000'000;
+
+// Kernels round to nearest and keep subnormals, whatever the program has set on this thread.
+class DefaultFloatingPoint {
+ public:
+  DefaultFloatingPoint() { _mm_setcsr(_MM_MASK_MASK); }
+  ~DefaultFloatingPoint() { _mm_setcsr(saved_); }
+
+ private:
+  unsigned saved_ = _mm_getcsr();
+};
+
+auto rank_of(const instrument::ThreadId& id) {
+  return std::tuple(id.block.z, id.block.y, id.block.x, id.thread.z, id.thread.y, id.thread.x);
+}
+
+}  // namespace
+
+uint64_t nanoseconds_now() { return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::nanoseconds(1); }
+
+Grid::Grid(const Program& source, const Launch& request, const Service* table, WarpSizes needs, Code first_code)
+    : program(source),
+      launch(request),
+      services(table),
+      sizes(needs),
+      yields(first_code.yields),
+      run_warp(first_code.run_warp) {}
+
+uint64_t Grid::blocks_left() const {
+  const uint64_t total = launch.shape.grid.count();
+  return total - std::min(total, next_block_.load(std::memory_order_relaxed));
+}
+
+std::pair<uint64_t, uint64_t> Grid::claim(uint64_t count) {
+  if (ended() || blocks_left() == 0) return {};
+  const uint64_t first = next_block_.fetch_add(count, std::memory_order_relaxed), total = launch.shape.grid.count();
+  return {std::min(first, total), std::min(first + count, total)};
+}
+
+void Grid::work(const std::function<void()>& between_blocks) {
+  if (blocks_left() == 0) return;
+  const DefaultFloatingPoint mode;
+  ++busy_workers_;
+  if (program.polls)
+    work_yielding(between_blocks);
+  else
+    work_straight(between_blocks);
+  --busy_workers_;
+}
+
+void Grid::work_straight(const std::function<void()>& between_blocks) {
+  const BlockLease block = lease_block(*this);
+  const uint64_t most = std::max<uint64_t>(1, kThreadsPerClaim / launch.shape.block.count());
+  for (;;) {
+    const auto [first, end] = claim(std::clamp<uint64_t>(blocks_left() / (8 * thread_count()), 1, most));
+    if (first == end) return;
+    block->start(first, end - first);
+    for (uint64_t waiting_since_ns = 0; !ended();) {
+      const Block::Progress progress = block->resume();
+      if (progress == Block::Progress::finished) break;
+      if (progress == Block::Progress::working)
+        waiting_since_ns = 0;
+      else if (waits_in_vain(waiting_since_ns))
+        block->report_endless();
+    }
+    between_blocks();
+  }
+}
+
+// Rests a moment, and tells whether patience has run out.
+bool Grid::waits_in_vain(uint64_t& waiting_since_ns) {
+  const uint64_t now = nanoseconds_now();
+  if (waiting_since_ns == 0) waiting_since_ns = now;
+  const uint64_t waited_ns = now - waiting_since_ns;
+  if (waited_ns < 1'000'000) {
+    std::this_thread::yield();
+    return false;
+  }
+  const bool alone = --busy_workers_ == 0;
+  std::this_thread::sleep_for(std::chrono::nanoseconds(std::min<uint64_t>(waited_ns / 8, 10'000'000)));
+  ++busy_workers_;
+  return alone && waited_ns > kPatienceNs && !launch.device->others_may_write();
+}
+
+void Grid::work_yielding(const std::function<void()>& between_blocks) {
+  const uint64_t most = launch.cooperative ? UINT64_MAX : kResidentThreads / launch.shape.block.count();
+  const unsigned patience = launch.cooperative ? 1 : kRoundsBeforeAnotherBlock;
+  std::vector<BlockLease> resident, spare;
+  uint64_t waiting_since_ns = 0;
+  for (unsigned rounds = 0; !ended(); ++rounds) {
+    if (resident.empty() || (rounds >= patience && resident.size() < most)) {
+      if (const auto [first, end] = claim(1); first != end) {
+        if (spare.empty()) spare.push_back(lease_block(*this));
+        resident.push_back(std::move(spare.back()));
+        spare.pop_back();
+        resident.back()->start(first, 1);
+        rounds = 0;
+      }
+      if (resident.empty()) return;
+    }
+    bool all_wait = true;
+    for (BlockLease& block : resident) {
+      const Block::Progress progress = block->resume();
+      all_wait &= progress == Block::Progress::waiting;
+      if (progress != Block::Progress::finished) continue;
+      spare.push_back(std::move(block));
+      rounds = 0;
+    }
+    if (std::erase(resident, nullptr) != 0 && resident.empty()) between_blocks();
+    if (!all_wait)
+      waiting_since_ns = 0;
+    else if (waits_in_vain(waiting_since_ns))
+      resident.front()->report_endless();
+  }
+}
+
+void Grid::record(const instrument::Violation& violation) {
+  const std::scoped_lock lock(mutex_);
+  const auto [entry, added] = records_.try_emplace({violation.kind, violation.site, violation.location});
+  Record& known = entry->second;
+  const uint64_t count = violation.count + (added ? 0 : known.violation.count);
+  if (added || rank_of(violation.who) < rank_of(known.violation.who)) known = {violation, std::string(violation.text)};
+  known.violation.count = count;
+}
+
+void Grid::end(Outcome outcome) {
+  const std::scoped_lock lock(mutex_);
+  if (!ended_.exchange(true)) outcome_ = outcome;
+}
+
+Outcome Grid::finish() {
+  if (!launch.monitor) return outcome_;
+  // In the order of the code, which does not depend on timing.
+  std::vector<Record*> in_order;
+  for (auto& [key, record] : records_) in_order.push_back(&record);
+  std::ranges::stable_sort(in_order, {}, [](const Record* record) { return record->violation.site; });
+  for (Record* record : in_order) {
+    record->violation.text = record->text;
+    launch.monitor->report(record->violation);
+  }
+  return outcome_;
+}
+
+}  // namespace cuvet::cpu

@@ -1,0 +1,170 @@
+#include "cpu/exec/program.h"
+
+#include <cxxabi.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+#include <tuple>
+
+namespace cuvet::cpu {
+namespace {
+
+using instrument::Root;
+using ptx::Operand;
+using ptx::Space;
+
+// Between two arrays, so that a pointer to the end of one is not taken for the start of the next.
+constexpr uint32_t kGapBytes = 16;
+constexpr uint32_t kReturnAddressBytes = 8;
+
+void collect_module_variables(const Operand& operand, std::set<uint32_t>& found) {
+  if (operand.kind == Operand::Kind::module_variable) found.insert(operand.index);
+  for (const Operand& part : operand.parts) collect_module_variables(part, found);
+}
+
+void lay_out_shared(Program& program) {
+  uint32_t end = kSharedStart;
+  std::vector<uint32_t*> dynamic_offsets;
+  const auto place = [&](const ptx::Variable& variable, uint32_t& offset) {
+    if (variable.space != Space::shared) return;
+    if (variable.linkage == ptx::Linkage::external) {
+      program.dynamic_shared = &variable;
+      dynamic_offsets.push_back(&offset);
+      return;
+    }
+    offset = align_up(end, std::max(variable.alignment_bytes, 64U));
+    end = offset + variable.size_bytes + kGapBytes;
+    program.shared_arrays.push_back({&variable, offset});
+    program.static_shared_bytes = align_up(program.static_shared_bytes, variable.alignment_bytes) + variable.size_bytes;
+  };
+  std::set<uint32_t> used;
+  for (const auto& [index, function] : program.kernel->functions) {
+    for (size_t i = 0; i < function.variables.size(); ++i)
+      place(function.variables[i], program.frames[index].offsets[i]);
+    for (const ptx::Instruction& instruction : function.body)
+      for (const Operand& operand : instruction.operands) collect_module_variables(operand, used);
+  }
+  for (const uint32_t index : used)
+    if (const ptx::Variable& variable = program.module().variables[index]; variable.space == Space::shared)
+      place(variable, program.module_shared_offsets[index]);
+  program.dynamic_shared_offset = align_up(end, 1024);
+  for (uint32_t* offset : dynamic_offsets) *offset = program.dynamic_shared_offset;
+}
+
+Frame lay_out_frame(const Program& program, const ptx::Function& function) {
+  Frame frame{.offsets = std::vector<uint32_t>(function.variables.size(), ptx::kNone)};
+  uint32_t end = 0;
+  const auto place = [&](uint32_t index, uint32_t alignment) {
+    frame.offsets[index] = align_up(end, alignment);
+    end = frame.offsets[index] + function.variables[index].size_bytes;
+  };
+  if (function.is_kernel) {
+    end = kFrameAlignment;  // a null pointer is no local address
+    for (size_t i = 0; i < function.parameters.size(); ++i)
+      frame.offsets[function.parameters[i].index] = program.kernel->parameter_offsets[i];
+  } else {
+    frame.stack_bytes = kReturnAddressBytes;
+    for (const auto* list : {&function.results, &function.parameters})
+      for (const Operand& operand : *list) {
+        if (operand.kind != Operand::Kind::variable)
+          throw Unsupported(fmt::format("function `{}`, which has parameters in registers", function.name), ptx::kNone);
+        place(operand.index, kArgumentAlignment);
+      }
+  }
+  for (uint32_t i = 0; i < function.variables.size(); ++i) {
+    const ptx::Variable& variable = function.variables[i];
+    if (frame.offsets[i] != ptx::kNone || variable.space == Space::shared) continue;
+    place(i, std::max(variable.alignment_bytes, 8U));
+    if (variable.space != Space::local) continue;
+    frame.stack_bytes += variable.size_bytes;
+    end += kGapBytes;
+  }
+  frame.size_bytes = align_up(end, kFrameAlignment);
+  return frame;
+}
+
+bool finds_recursion(const Program& program, uint32_t function, std::map<uint32_t, bool>& on_path) {
+  if (const auto [known, added] = on_path.emplace(function, true); !added) return known->second;
+  const uint32_t first = program.frames.at(function).first_operation;
+  for (const Operation& operation :
+       std::span(program.operations).subspan(first, program.function(function).body.size())) {
+    if (operation.role != Role::call) continue;
+    const Operand& callee = *CallOperands(*operation.instruction).callee;
+    if (callee.kind != Operand::Kind::function || finds_recursion(program, callee.index, on_path)) return true;
+  }
+  on_path[function] = false;
+  return false;
+}
+
+// Accesses from one fixed root share their bounds; any other has its own.
+void assign_bounds(Program& program) {
+  std::map<std::tuple<Root::Kind, uint32_t, uint32_t, Space>, uint32_t> known;
+  for (uint32_t number = 0; Operation & operation : program.operations) {
+    ++number;
+    if (!operation.is_access()) continue;
+    operation.target = operation.space;
+    if (operation.instruction->site != ptx::kNone) {
+      const instrument::Site& site = program.kernel->sites[operation.instruction->site];
+      if (program.checks != Checks::none || site.root.kind != Root::Kind::reg) operation.root = site.root;
+      if (operation.space == Space::generic && site.space != Space::param)
+        operation.target = site.space == Space::constant ? Space::global : site.space;
+    }
+    const Root& root = operation.root;
+    const bool fixed = root.kind != Root::Kind::unknown && root.kind != Root::Kind::reg;
+    const std::tuple key{root.kind, fixed ? root.index : number, operation.function, operation.space};
+    operation.bounds = known.emplace(key, known.size()).first->second;
+  }
+  program.bounds_count = known.size();
+}
+
+std::string readable_name(const std::string& mangled) {
+  const std::unique_ptr<char, void (*)(void*)> name(abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr),
+                                                    std::free);
+  return name ? name.get() : mangled;
+}
+
+}  // namespace
+
+Program::Program(std::shared_ptr<const instrument::Kernel> source, Checks level)
+    : kernel(std::move(source)), checks(level) {
+  for (const auto& [index, function] : kernel->functions) {
+    Frame& frame = frames[index] = lay_out_frame(*this, function);
+    frame.first_operation = operations.size();
+    for (const ptx::Instruction& instruction : function.body)
+      operations.emplace_back(decode(*this, function, instruction)).function = index;
+  }
+  polls = std::ranges::any_of(operations, &Operation::polls);
+  lay_out_shared(*this);
+  assign_bounds(*this);
+  std::map<uint32_t, bool> on_path;
+  may_recurse = finds_recursion(*this, kernel->entry, on_path);
+}
+
+SharedArray Program::variable_of(uint32_t function_index, const Root& root) const {
+  if (root.kind == Root::Kind::variable)
+    return {&function(function_index).variables[root.index], frames.at(function_index).offsets[root.index]};
+  if (root.kind != Root::Kind::module_variable) return {};
+  const auto shared = module_shared_offsets.find(root.index);
+  return {&module().variables[root.index], shared == module_shared_offsets.end() ? 0 : shared->second};
+}
+
+void Program::refuse(const ptx::Instruction& instruction, const std::string& what) const {
+  std::string text = instruction.opcode;
+  for (const std::string& modifier : instruction.modifiers) text += "." + modifier;
+  throw Unsupported(fmt::format("{} in kernel `{}`", what.empty() ? "the PTX instruction `" + text + "`" : what,
+                                readable_name(kernel->entry_function().name)),
+                    instruction.location);
+}
+
+CallOperands::CallOperands(const ptx::Instruction& call) {
+  for (const Operand& operand : call.operands) {
+    if (operand.kind == Operand::Kind::list)
+      (callee ? arguments : results) = operand.parts;
+    else if (!callee)
+      callee = &operand;
+  }
+}
+
+}  // namespace cuvet::cpu

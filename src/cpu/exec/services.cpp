@@ -1,0 +1,131 @@
+#include "cpu/exec/services.h"
+
+#include <bit>
+#include <cstring>
+
+#include "cpu/exec/addresses.h"
+
+namespace cuvet::cpu {
+namespace {
+
+uint64_t barrier_service(WarpContext* context, uint32_t number, uint32_t mask, Lanes*, uint64_t which, uint64_t ayes) {
+  WarpState& warp = state_of(context);
+  return warp.owner->wait_at_barrier(warp, number, mask, which, ayes);
+}
+
+uint64_t library_service(WarpContext* context, uint32_t number, uint32_t mask, Lanes* slots, uint64_t count, uint64_t) {
+  WarpState& warp = state_of(context);
+  Block& block = *warp.owner;
+  const Operation& operation = block.operation(number);
+  warp.library_operation = number;
+  if (operation.library.waits == LibraryOperation::Waits::none)
+    operation.library.run({*operation.instruction, {slots, count}, mask, warp});
+  else
+    block.meet(warp, number, mask, {slots, count});
+  block.leave_if_ended();
+  return 0;
+}
+
+uint64_t end_with(WarpContext* context, uint32_t number, uint32_t mask, instrument::Violation violation,
+                  Outcome outcome) {
+  WarpState& warp = state_of(context);
+  violation.count = std::popcount(mask);
+  warp.owner->report(warp, std::countr_zero(mask), number, violation);
+  warp.owner->launch_state().end(outcome);
+  warp.owner->leave_if_ended();
+  return 0;
+}
+
+uint64_t trap_service(WarpContext* warp, uint32_t number, uint32_t mask, Lanes*, uint64_t, uint64_t) {
+  return end_with(warp, number, mask, {.kind = instrument::Violation::Kind::trap}, Outcome::trapped);
+}
+
+uint64_t failed_call_service(WarpContext* warp, uint32_t number, uint32_t mask, Lanes*, uint64_t callee,
+                             uint64_t needed) {
+  using Kind = instrument::Violation::Kind;
+  if (needed == 0)
+    return end_with(
+        warp, number, mask,
+        {.kind = Kind::trap, .address = callee, .text = "a call through a pointer that points at no device function"},
+        Outcome::illegal_address);
+  return end_with(warp, number, mask,
+                  {.kind = Kind::stack_overflow,
+                   .space = ptx::Space::local,
+                   .size_bytes = needed,
+                   .object_bytes = warp->block->stack_bytes},
+                  Outcome::illegal_address);
+}
+
+std::optional<Place> locate_for_library(const LibraryCall& call, unsigned lane, uint32_t site, ptx::Space space,
+                                        uint64_t address, size_t bytes) {
+  Request request{call.warp.library_operation, site, space, {}, 0, address, bytes};
+  if (site != ptx::kNone)
+    if (const instrument::Site& known = call.warp.owner->launch_state().program.kernel->sites[site];
+        known.access != instrument::Access::none && known.root.kind != instrument::Root::Kind::reg)
+      request.root = known.root;
+  return locate(call.warp, lane, request);
+}
+
+}  // namespace
+
+uint64_t poll_service(WarpContext* context, uint32_t number, uint32_t mask, Lanes*, uint64_t rounds,
+                      uint64_t only_waits) {
+  WarpState& warp = state_of(context);
+  warp.owner->yield_in_loop(warp, number, mask, rounds, only_waits != 0);
+  return 0;
+}
+
+Service service_for(const Program& program, const Operation& operation) {
+  switch (operation.role) {
+    case Role::load:
+    case Role::store:
+    case Role::atomic:
+      if (const Service found =
+              operation.role == Role::atomic ? atomic_service(operation) : transfer_service(operation))
+        return found;
+      program.refuse(*operation.instruction);
+    case Role::barrier:
+      return barrier_service;
+    case Role::collective:
+    case Role::library:
+      return library_service;
+    case Role::trap:
+      return trap_service;
+    case Role::call:
+      return failed_call_service;
+    default:
+      return nullptr;
+  }
+}
+
+const Launch& LibraryCall::launch() const { return warp.owner->launch_state().launch; }
+
+const ptx::Function& LibraryCall::function() const {
+  return warp.owner->launch_state().program.function(warp.owner->operation(warp.library_operation).function);
+}
+
+instrument::ThreadId LibraryCall::thread(unsigned lane) const { return warp.owner->thread_id(warp, lane); }
+
+bool LibraryCall::load(unsigned lane, uint32_t site, ptx::Space space, uint64_t address, void* to, size_t bytes) const {
+  const std::optional<Place> place = locate_for_library(*this, lane, site, space, address, bytes);
+  if (place)
+    read_place(warp, lane, *place, address, to, bytes);
+  else
+    std::memset(to, 0, bytes);
+  return place.has_value();
+}
+
+bool LibraryCall::store(unsigned lane, uint32_t site, ptx::Space space, uint64_t address, const void* from,
+                        size_t bytes) const {
+  const std::optional<Place> place = locate_for_library(*this, lane, site, space, address, bytes);
+  if (place) write_place(warp, lane, *place, address, from, bytes);
+  return place.has_value();
+}
+
+void LibraryCall::report(unsigned lane, instrument::Violation violation) const {
+  warp.owner->report(warp, lane, warp.library_operation, violation);
+}
+
+void LibraryCall::end_launch(Outcome outcome) const { warp.owner->launch_state().end(outcome); }
+
+}  // namespace cuvet::cpu

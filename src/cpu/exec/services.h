@@ -1,0 +1,16 @@
+// The precompiled functions that kernels call, chosen once for each operation.
+#pragma once
+
+#include "cpu/exec/program.h"
+
+namespace cuvet::cpu {
+
+// Null for an operation that compiled code does by itself. Throws Unsupported.
+Service service_for(const Program& program, const Operation& operation);
+
+Service transfer_service(const Operation& operation);
+Service atomic_service(const Operation& operation);
+uint64_t poll_service(WarpContext* warp, uint32_t operation, uint32_t mask, Lanes* slots, uint64_t rounds,
+                      uint64_t only_waits);
+
+}  // namespace cuvet::cpu
