@@ -22,6 +22,8 @@ struct Root {
   };
   Kind kind = Kind::unknown;
   uint32_t index = ptx::kNone;
+
+  auto operator<=>(const Root&) const = default;
 };
 
 enum class Access : uint8_t { none, load, store, atomic };
@@ -35,22 +37,33 @@ struct Site {
   ptx::Space space = ptx::Space::generic;  // where the address points, if the analysis knows
   uint32_t size_bytes = 0;
   Root root;
+  // The roots that the address is expected to stay in, where `root` does not say: those that a `reg` root chooses
+  // between, if all are fixed, or the one of an address that had a difference of pointers added and so proves nothing.
+  std::vector<Root> candidates;
+};
+
+// A call that has been replaced by its callee's body.
+struct InlinedCall {
+  uint32_t callee = 0;             // in Module::functions
+  uint32_t location = ptx::kNone;  // of the call, in Module::locations
+  uint32_t outer = ptx::kNone;     // the inlined call whose body holds this one
 };
 
 struct Kernel {
   std::shared_ptr<const ptx::Module> module;
   uint32_t entry = 0;
   // Instrumented copies, by index in the module, of the entry and of every function with a body that it can reach,
-  // through pointers too.
+  // through pointers too. Direct calls are inlined, but for recursive ones and those past a size budget.
   std::map<uint32_t, ptx::Function> functions;
   std::vector<Site> sites;
+  std::vector<InlinedCall> inlined_calls;
   std::vector<uint32_t> parameter_offsets;  // of each of the entry's parameters in the parameter block
   uint32_t parameter_bytes = 0;
 
   const ptx::Function& entry_function() const { return functions.at(entry); }
 };
 
-// Gives the kernel `module->functions[entry]` its sites and their roots.
+// Gives the kernel `module->functions[entry]` its sites and their roots. Throws ptx::Error.
 std::shared_ptr<const Kernel> prepare(std::shared_ptr<const ptx::Module> module, uint32_t entry);
 
 }  // namespace cuvet::instrument

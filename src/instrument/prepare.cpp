@@ -6,6 +6,7 @@
 
 #include "instrument/effects.h"
 #include "instrument/kernel.h"
+#include "instrument/passes.h"
 
 namespace cuvet::instrument {
 namespace {
@@ -38,8 +39,8 @@ void copy_reachable_functions(Kernel& kernel) {
     const uint32_t index = pending.back();
     pending.pop_back();
     if (!module.functions[index].has_body || kernel.functions.contains(index)) continue;
-    ptx::validate(module, module.functions[index]);
-    const Function& function = kernel.functions[index] = module.functions[index];
+    Function& function = kernel.functions[index] = inline_calls(kernel, index);
+    promote_call_parameters(function);
     for (const Instruction& instruction : function.body) {
       if (instruction.opcode != "call") continue;
       if (const uint32_t callee = parts_of_call(instruction).function(); callee != ptx::kNone) {
@@ -53,7 +54,7 @@ void copy_reachable_functions(Kernel& kernel) {
 }
 
 void lay_out_parameters(Kernel& kernel) {
-  const Function& entry = kernel.entry_function();
+  const Function& entry = kernel.module->functions[kernel.entry];
   uint64_t end = 0;
   for (const Operand& parameter : entry.parameters) {
     if (parameter.kind != Operand::Kind::variable) throw ptx::Error("a kernel's parameter is a register");
@@ -66,29 +67,15 @@ void lay_out_parameters(Kernel& kernel) {
   kernel.parameter_bytes = end;
 }
 
-void number_sites(Kernel& kernel) {
-  for (auto& [index, function] : kernel.functions) {
-    for (uint32_t position = 0; position < function.body.size(); position++) {
-      Instruction& instruction = function.body[position];
-      const uint32_t first = kernel.sites.size();
-      for (const MemoryEffect& effect : memory_effects(instruction))
-        kernel.sites.push_back({index, position, effect.access, effect.space, effect.size_bytes});
-      const bool notable = is_collective(instruction) || instruction.opcode == "trap" || instruction.opcode == "call";
-      if (notable && kernel.sites.size() == first) kernel.sites.push_back({index, position});
-      instruction.site = kernel.sites.size() > first ? first : ptx::kNone;
-    }
-  }
-}
-
 }  // namespace
 
 std::shared_ptr<const Kernel> prepare(std::shared_ptr<const ptx::Module> module, uint32_t entry) {
-  if (entry >= module->functions.size() || !module->functions[entry].has_body)
-    throw ptx::Error("the kernel has no body");
+  if (entry >= module->functions.size() || !module->functions[entry].has_body || !module->functions[entry].is_kernel)
+    throw ptx::Error("no kernel is defined under that name");
   auto kernel = std::make_shared<Kernel>(Kernel{.module = std::move(module), .entry = entry});
-  copy_reachable_functions(*kernel);
   lay_out_parameters(*kernel);
-  number_sites(*kernel);
+  copy_reachable_functions(*kernel);
+  for (const auto& [index, function] : kernel->functions) find_roots(*kernel, index);
   return kernel;
 }
 

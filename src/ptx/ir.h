@@ -82,7 +82,8 @@ struct Instruction {
   std::vector<Operand> operands;
   uint32_t location = kNone;  // in Module::locations
   uint32_t site = kNone;  // in instrument::Kernel::sites: the check of the first address operand; a second has site + 1
-  std::string pragma;     // the quoted text of a `.pragma` that precedes it
+  uint32_t inlined_call = kNone;  // in instrument::Kernel::inlined_calls: the call that brought it here
+  std::string pragma;             // the quoted text of a `.pragma` that precedes it
 
   bool has(std::string_view modifier) const { return std::ranges::find(modifiers, modifier) != modifiers.end(); }
   Type type() const { return types.empty() ? Type::none : types.front(); }

@@ -1,0 +1,195 @@
+// Inlines direct calls, so that a pointer keeps its root in a callee and a finding there knows its callers.
+//
+// A callee's parameters become the `.param` variables that the call passed, which a later pass turns into registers.
+// All copies of a callee share its local frame, since no two of them run at once.
+#include <map>
+
+#include "instrument/editing.h"
+#include "instrument/effects.h"
+#include "instrument/passes.h"
+
+namespace cuvet::instrument {
+namespace {
+
+using ptx::Function;
+using ptx::Instruction;
+using ptx::Operand;
+
+constexpr size_t kInlineBudgetInstructions = 60000;
+constexpr size_t kMaxInlineDepth = 64;
+
+bool takes_parameter_address(const Function& function) {
+  const auto is_parameter = [&](const Operand& operand) {
+    return operand.kind == Operand::Kind::variable && function.variables[operand.index].space == ptx::Space::param;
+  };
+  return std::ranges::any_of(function.body, [&](const Instruction& instruction) {
+    return std::ranges::any_of(instruction.operands, is_parameter);
+  });
+}
+
+class Inliner {
+ public:
+  explicit Inliner(Kernel& kernel) : kernel_(kernel), module_(*kernel.module) {}
+
+  Function run(uint32_t index) {
+    const Function& source = folded(index);
+    out_ = source;
+    out_.body.clear();
+    planned_ = source.body.size();
+    Renaming same;
+    for (uint32_t i = 0; i < source.variables.size(); i++) same.variables.push_back(i);
+    copy_body(source, same);
+    return std::move(out_);
+  }
+
+ private:
+  struct Renaming {
+    uint32_t first_register = 0, first_label = 0;
+    std::vector<uint32_t> variables;
+    uint32_t inlined_call = ptx::kNone;
+    std::optional<Operand> end;  // the label that `ret` goes to
+  };
+
+  const Function& folded(uint32_t index) {
+    const auto [found, added] = folded_.try_emplace(index);
+    if (added) {
+      ptx::validate(module_, module_.functions[index]);
+      fold_parameter_addresses(found->second = module_.functions[index]);
+    }
+    return found->second;
+  }
+
+  bool is_recursive(uint32_t index) {
+    const auto [known, added] = recursive_.try_emplace(index, false);
+    if (!added) return known->second;
+    std::vector<bool> seen(module_.functions.size());
+    for (std::vector<uint32_t> pending{index}; !pending.empty();) {
+      const Function& function = module_.functions[pending.back()];
+      pending.pop_back();
+      for (const Instruction& instruction : function.body) {
+        const uint32_t callee = instruction.opcode == "call" ? parts_of_call(instruction).function() : ptx::kNone;
+        if (callee == index) return known->second = true;
+        if (callee != ptx::kNone && !seen[callee]) seen[callee] = true, pending.push_back(callee);
+      }
+    }
+    return false;
+  }
+
+  // Arguments and parameters must pair up, variable with variable and value with register.
+  bool pair_up(const std::vector<Operand>* actual, const std::vector<Operand>& formal) const {
+    if (!actual) return formal.empty();
+    return std::ranges::equal(*actual, formal, [&](const Operand& argument, const Operand& parameter) {
+      if (argument.kind != Operand::Kind::variable) return parameter.kind == Operand::Kind::reg;
+      return parameter.kind == Operand::Kind::variable && out_.variables[argument.index].space == ptx::Space::param;
+    });
+  }
+
+  bool can_inline(const CallParts& call) {
+    const uint32_t index = call.function();
+    if (index == ptx::kNone || !module_.functions[index].has_body || module_.functions[index].is_kernel) return false;
+    if (depth_ > kMaxInlineDepth || is_recursive(index)) return false;
+    const Function& callee = folded(index);
+    return planned_ + callee.body.size() <= kInlineBudgetInstructions && !takes_parameter_address(callee) &&
+           pair_up(call.arguments, callee.parameters) && pair_up(call.results, callee.results);
+  }
+
+  void copy_body(const Function& source, const Renaming& renaming) {
+    std::vector<uint32_t> positions;
+    for (const Instruction& original : source.body) {
+      positions.push_back(out_.body.size());
+      Instruction instruction = renamed(original, renaming);
+      if (instruction.opcode == "call" && can_inline(parts_of_call(instruction))) {
+        inline_call(instruction);
+      } else if (instruction.opcode != "ret" || !renaming.end) {
+        out_.body.push_back(std::move(instruction));
+      } else if (instruction.guard || &original != &source.body.back()) {
+        out_.body.push_back(make_like(instruction, "bra", {*renaming.end}));
+      }
+    }
+    positions.push_back(out_.body.size());
+    for (size_t i = 0; i < source.labels.size(); i++)
+      out_.labels[renaming.first_label + i].position = positions[source.labels[i].position];
+  }
+
+  Instruction renamed(Instruction instruction, const Renaming& renaming) const {
+    ptx::walk_operands(instruction, [&](Operand& operand) {
+      if (operand.kind == Operand::Kind::reg) operand.index += renaming.first_register;
+      if (operand.kind == Operand::Kind::label) operand.index += renaming.first_label;
+      if (operand.kind == Operand::Kind::variable) operand.index = renaming.variables[operand.index];
+    });
+    instruction.inlined_call = renaming.inlined_call;
+    if (instruction.location == ptx::kNone && renaming.inlined_call != ptx::kNone) {
+      const InlinedCall& call = kernel_.inlined_calls[renaming.inlined_call];
+      instruction.location = call.location;  // a callee without lines stands at its call
+      instruction.inlined_call = call.outer;
+    }
+    return instruction;
+  }
+
+  std::vector<uint32_t> map_variables(const CallParts& call, const Function& callee) {
+    std::vector<uint32_t> variables(callee.variables.size(), ptx::kNone);
+    const auto bind = [&](const std::vector<Operand>& formal, const std::vector<Operand>* actual) {
+      for (size_t i = 0; i < formal.size(); i++)
+        if (formal[i].kind == Operand::Kind::variable) variables[formal[i].index] = (*actual)[i].index;
+    };
+    bind(callee.parameters, call.arguments);
+    bind(callee.results, call.results);
+    for (uint32_t i = 0; i < variables.size(); i++) {
+      if (variables[i] != ptx::kNone) continue;
+      const auto [frame, added] = frames_.try_emplace({call.function(), i});
+      if (added || callee.variables[i].space == ptx::Space::param)
+        frame->second = add_variable(out_, callee.variables[i]).index;
+      variables[i] = frame->second;
+    }
+    return variables;
+  }
+
+  void move_registers(const Instruction& call, const std::vector<Operand>& formal, const std::vector<Operand>* actual,
+                      uint32_t first_register, bool inward) {
+    for (size_t i = 0; i < formal.size(); i++) {
+      if (formal[i].kind != Operand::Kind::reg) continue;
+      const Operand inner = register_operand(first_register + formal[i].index), &outer = (*actual)[i];
+      const std::string name = "mov." + std::string(ptx::name_of(out_.registers[inner.index].type));
+      out_.body.push_back(make_like(call, name, {inward ? inner : outer, inward ? outer : inner}));
+    }
+  }
+
+  void inline_call(Instruction call) {
+    const CallParts parts = parts_of_call(call);
+    const Function& callee = folded(parts.function());
+    const Operand end = add_label(out_), skip = add_label(out_);
+    if (call.guard) {
+      call.guard = negated(*call.guard);
+      out_.body.push_back(make_like(call, "bra", {skip}));
+      call.guard.reset();
+    }
+    const Renaming renaming{static_cast<uint32_t>(out_.registers.size()), static_cast<uint32_t>(out_.labels.size()),
+                            map_variables(parts, callee), static_cast<uint32_t>(kernel_.inlined_calls.size()), end};
+    kernel_.inlined_calls.push_back({parts.function(), call.location, call.inlined_call});
+    out_.registers.insert(out_.registers.end(), callee.registers.begin(), callee.registers.end());
+    out_.labels.insert(out_.labels.end(), callee.labels.begin(), callee.labels.end());
+    planned_ += callee.body.size() + 1;
+    move_registers(call, callee.parameters, parts.arguments, renaming.first_register, true);
+    depth_++;
+    copy_body(callee, renaming);
+    depth_--;
+    out_.labels[end.index].position = out_.body.size();
+    move_registers(call, callee.results, parts.results, renaming.first_register, false);
+    out_.labels[skip.index].position = out_.body.size();
+  }
+
+  Kernel& kernel_;
+  const ptx::Module& module_;
+  Function out_;
+  size_t planned_ = 0;  // the instructions of all bodies begun so far
+  size_t depth_ = 0;
+  std::map<uint32_t, Function> folded_;
+  std::map<uint32_t, bool> recursive_;
+  std::map<std::pair<uint32_t, uint32_t>, uint32_t> frames_;  // by callee and its variable
+};
+
+}  // namespace
+
+Function inline_calls(Kernel& kernel, uint32_t function) { return Inliner(kernel).run(function); }
+
+}  // namespace cuvet::instrument

@@ -1,0 +1,20 @@
+// The passes that prepare() runs on each function of a kernel.
+#pragma once
+
+#include "instrument/kernel.h"
+
+namespace cuvet::instrument {
+
+// inliner.cpp: a copy of the module's function, with its direct calls inlined.
+ptx::Function inline_calls(Kernel& kernel, uint32_t function);
+
+// parameters.cpp
+// Names a parameter directly where a register only holds its address plus a constant.
+void fold_parameter_addresses(ptx::Function& function);
+// Turns the `.param` variables that inlined calls left behind into registers.
+void promote_call_parameters(ptx::Function& function);
+
+// provenance.cpp: adds the function's sites to the kernel, with their roots.
+void find_roots(Kernel& kernel, uint32_t function);
+
+}  // namespace cuvet::instrument
