@@ -42,6 +42,7 @@ struct Block {
   std::size_t red_zone_bytes = 0;  // after the block; no other block starts there
   Memory memory = Memory::kDevice;
   int device = 0;
+  void* context = nullptr;     // of an allocation by the driver API
   const char* allocator = "";  // "cudaMalloc"
   Origin origin;
   const char* symbol_name = nullptr;  // of a __device__, __constant__ or __managed__ variable, demangled
@@ -60,6 +61,9 @@ struct Block {
   Stream free_stream = nullptr;
   // The back end has the memory back, and may have handed it to code that cuvet does not see.
   std::atomic<bool> released = false;
+
+  // A finding has been put down to this block, so what else goes wrong with it is likely a consequence.
+  mutable std::atomic<bool> blamed = false;
 
   Address end() const { return base + size_bytes; }
   bool holds(Address address) const { return address - base < size_bytes; }

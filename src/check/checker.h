@@ -6,6 +6,7 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include <array>
 #include <concepts>
 #include <memory>
 
@@ -16,8 +17,9 @@
 
 namespace cuvet::check {
 
+class Arrays;
+class FailedAllocations;
 class Quarantine;
-class Blame;
 
 struct State {
   State();
@@ -28,16 +30,32 @@ struct State {
   // Code that cuvet does not see can reach the driver, and may write or synchronize anything at any time.
   std::atomic<const char*> unseen_code = nullptr;
   std::unique_ptr<Quarantine> quarantine;
-  std::unique_ptr<Blame> blame;  // what has been reported about which object
+  std::unique_ptr<Arrays> arrays;
+  std::unique_ptr<FailedAllocations> failed_allocations;
+  // Bit p of peers[d]: device d has been given access to the memory of device p.
+  std::array<std::atomic<std::uint64_t>, 64> peers{};
+  std::atomic<bool> has_refused_a_call = false;
+
+  // Whether code running on `device` may touch the block.
+  bool reaches(int device, const Block& block) const;
 };
 
 // An operand, or one entry of an operand's pointer table, with the block that it points into.
 struct Target {
   static constexpr std::size_t kWhole = kHugeSize;
 
+  enum class Where : std::uint8_t {
+    kBlock,         // inside `block` or its red zone
+    kHost,          // in ordinary host memory
+    kUnseenDevice,  // in device memory that was allocated out of sight
+    kUnseenShared,  // the same, pinned or managed
+    kNowhere,
+  };
+
   const Operand* operand = nullptr;
   Address address = 0;
-  std::size_t entry = kWhole;          // its index in the table
+  std::size_t entry = kWhole;  // its index in the table
+  Where where = Where::kNowhere;
   BlockRef block;                      // null for ordinary host memory, and for memory allocated out of sight
   std::optional<host::Object> object;  // of ordinary and registered host memory
 };
@@ -67,7 +85,7 @@ class Checker {
   // From now on `what` ("libcufft.so.12") may write and synchronize out of sight.
   void note_unseen_code(std::string_view what);
   // Reports the leaks. To be called once, after the program's destructors.
-  void finish();
+  void finish(int exit_status = 0);
 
   State state;
   BackEnd& back_end;
