@@ -2,6 +2,8 @@
 #include "host/process.h"
 
 #include <pthread.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <cerrno>
 
@@ -34,10 +36,18 @@ const StackExtent& thread_stack() {
     std::size_t size_bytes = 0;
     pthread_attr_getstack(&attributes, &low, &size_bytes);
     pthread_attr_destroy(&attributes);
-    own_stack = {reinterpret_cast<std::uintptr_t>(low), reinterpret_cast<std::uintptr_t>(low) + size_bytes};
+    own_stack = {reinterpret_cast<std::uintptr_t>(low), reinterpret_cast<std::uintptr_t>(low) + size_bytes, size_bytes};
   }
+  // The main thread's limit also pays for the arguments and the environment.
+  if (rlimit limit{}; gettid() == getpid() && getrlimit(RLIMIT_STACK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+    own_stack.limit_bytes = limit.rlim_cur;
   errno = saved_errno;
   return own_stack;
+}
+
+void measure_thread_stack_again() {
+  own_stack = {};
+  thread_stack();
 }
 
 }  // namespace cuvet::host

@@ -26,13 +26,14 @@ void unlock_in_child();
 
 struct StackExtent {
   std::uintptr_t low = 0, high = 0;
+  std::size_t limit_bytes = 0;  // as `ulimit -s` or the thread's attributes give it
 
   bool holds(std::uintptr_t address) const { return low <= address && address < high; }
-  std::size_t size_bytes() const { return high - low; }
 };
 
 // As far as the calling thread's stack may grow.
 const StackExtent& thread_stack();
+void measure_thread_stack_again();
 
 // To be called after a library has been loaded, since it may lie where an unloaded one was.
 void forget_unloaded_modules();

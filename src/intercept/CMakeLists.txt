@@ -1,0 +1,34 @@
+# libcuvet.so: this folder and the entry points in its subfolders, with a generated stub for every other function.
+file(GLOB entry_points CONFIGURE_DEPENDS */*.cpp)
+add_custom_command(
+  OUTPUT stubs.c
+  COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/generate_stubs.py --compiler ${CMAKE_C_COMPILER} --include
+          ${CUVET_CUDA_INCLUDE} --output stubs.c
+  DEPENDS generate_stubs.py functions.txt
+  VERBATIM)
+add_library(cuvet-preload SHARED ${entry_points} ${CMAKE_CURRENT_BINARY_DIR}/stubs.c)
+cuvet_sources(cuvet-preload $<TARGET_NAME_IF_EXISTS:cuvet_gpu> cuvet_check $<TARGET_NAME_IF_EXISTS:cuvet_instrument>
+              $<TARGET_NAME_IF_EXISTS:cuvet_ptx> cuvet_host cuvet_report cuda_headers fmt::fmt ${CMAKE_DL_LIBS})
+set_target_properties(cuvet-preload PROPERTIES OUTPUT_NAME cuvet LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_compile_definitions(cuvet-preload PRIVATE CUVET_BUILD_TOOLKIT="${CUVET_CUDA_ROOT}")
+target_link_options(cuvet-preload PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+                    LINKER:--as-needed LINKER:-z,nodelete)
+# Files that define functions of libc, or read the program's stack, must not see each other's declarations inlined.
+set_source_files_properties(allocator_hooks.cpp io_hooks.cpp signals.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+# On the CPU device these stand in for NVIDIA's libraries: each has only the SONAME and the version node that programs
+# ask for, and leads to libcuvet.so.
+file(CONFIGURE OUTPUT shim.c CONTENT "typedef int cuvet_shim;\n")
+foreach(soname libcuda.so.1 libcudart.so.12 libcudart.so.13 libcublas.so.12 libcublas.so.13 libcublasLt.so.12
+               libcublasLt.so.13 libcurand.so.10)
+  set(shim cuvet-shim-${soname})
+  file(CONFIGURE OUTPUT ${soname}.map CONTENT "${soname} { local: *; };\n")
+  add_library(${shim} MODULE ${CMAKE_CURRENT_BINARY_DIR}/shim.c)
+  set_target_properties(${shim} PROPERTIES OUTPUT_NAME ${soname} PREFIX "" SUFFIX "" LIBRARY_OUTPUT_DIRECTORY
+                                           ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/shims)
+  target_link_options(${shim} PRIVATE -nostdlib LINKER:-soname,${soname} LINKER:--no-as-needed
+                      LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/${soname}.map $<TARGET_FILE:cuvet-preload>)
+  add_dependencies(${shim} cuvet-preload)
+  list(APPEND shims ${shim})
+endforeach()
+add_custom_target(cuvet-shims DEPENDS ${shims})

@@ -1,0 +1,47 @@
+// A module's file, mapped for as long as its symbols are read.
+//
+// This runs before any library's constructor, libelf's included, so it reads the few tables that it needs itself.
+#pragma once
+
+#include <elf.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace cuvet::intercept {
+
+class ElfFile {
+ public:
+  struct Function {
+    std::string_view name;
+    std::uintptr_t offset = 0;  // 0: it is imported
+    std::size_t size_bytes = 0;
+  };
+
+  // A file that cannot be read has no sections.
+  explicit ElfFile(const char* path);
+  ~ElfFile();
+  ElfFile(const ElfFile&) = delete;
+  ElfFile& operator=(const ElfFile&) = delete;
+
+  // Empty if there is none.
+  std::string_view section(std::string_view name) const;
+  std::string_view soname() const;
+  bool needs(std::string_view soname_prefix) const;
+  // Of both symbol tables, those whose names start with "cu", "__cuda" or "nccl"; sorted by name, each once.
+  std::vector<Function> cuda_functions() const;
+
+ private:
+  std::string_view contents(const Elf64_Shdr& section) const;
+  std::string_view string_at(std::size_t table, std::size_t offset) const;
+  std::string_view dynamic_string(Elf64_Sxword tag, std::string_view prefix) const;
+
+  std::string_view image_;
+  std::span<const Elf64_Shdr> sections_;
+  std::size_t section_names_ = 0;
+};
+
+}  // namespace cuvet::intercept

@@ -1,0 +1,29 @@
+// Explains a fault of host code.
+#pragma once
+
+#include <ucontext.h>
+
+#include <cstdint>
+
+namespace cuvet::intercept {
+
+struct Fault {
+  int signal = 0;
+  int code = 0;  // si_code
+  std::uintptr_t address = 0;
+  mcontext_t registers{};
+
+  bool writes() const { return registers.gregs[REG_ERR] & 2; }
+  bool fetches() const { return registers.gregs[REG_ERR] & 16; }
+};
+
+// Reports a stack overflow or an access to device memory, and tells whether it was one.
+bool explain_fault(const Fault& fault);
+// Reports any other fault that ends the program.
+void report_crash(const Fault& fault);
+
+// For a call that is made from below the thread's stack: reports the overflow, if it is one and not a coroutine.
+// Returns the address below which to ask again.
+std::uintptr_t check_stack_pointer();
+
+}  // namespace cuvet::intercept

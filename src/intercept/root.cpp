@@ -1,0 +1,107 @@
+// The root object and its life: made on first use, closed after the program's last destructor, never destroyed.
+#include "intercept/root.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <utility>
+
+#include "check/checker.h"
+#include "host/process.h"
+#include "intercept/allocator_hooks.h"
+#include "intercept/entry.h"
+#include "intercept/faults.h"
+#include "intercept/modules.h"
+#include "intercept/runtime/back_end.h"
+#include "intercept/signals.h"
+#include "report/settings.h"
+
+namespace cuvet::intercept {
+namespace {
+
+struct ThreadState {
+  bool inside = false;
+  bool prepared = false;
+  bool checks = false;
+  std::uintptr_t stack_low = 0;
+};
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local ThreadState this_thread;
+constinit std::atomic<check::Checker*> root_checker = nullptr;
+constinit std::atomic<int> runtime_major = 13;
+// A forked child must not report its parent's blocks as leaks.
+constinit bool inherited_blocks = false;
+
+[[gnu::noinline]] void prepare_thread() {
+  this_thread.prepared = true;
+  this_thread.checks = report::settings().checks != report::Checks::kNone;
+  if (!this_thread.checks) return;
+  watch_for_faults();
+  give_thread_signal_stack();
+  this_thread.stack_low = host::thread_stack().low;
+}
+
+void after_fork_in_child() {
+  host::unlock_in_child();
+  inherited_blocks = existing_checker() && existing_checker()->state.blocks.now() > 0;
+}
+
+void close_root(int, void*) {
+  const OwnCode own;
+  if (existing_checker() && !inherited_blocks) existing_checker()->finish();
+}
+
+[[gnu::constructor]] void on_load() {
+  const OwnCode own;
+  pthread_atfork(host::lock_before_fork, host::unlock_in_parent, after_fork_in_child);
+  follow_sanitizer_allocator();
+  finish_startup();
+}
+
+// Other libraries' destructors are still to come, but a handler that is added now runs after them.
+[[gnu::destructor]] void on_unload() { on_exit(close_root, nullptr); }
+
+}  // namespace
+
+check::Checker& checker() {
+  static check::Checker* const made = root_checker = new check::Checker(checkers_back_end());
+  return *made;
+}
+
+check::Checker* existing_checker() { return root_checker.load(std::memory_order_acquire); }
+
+int runtime_major_version() { return runtime_major.load(std::memory_order_relaxed); }
+void set_runtime_major_version(int version) { runtime_major = version; }
+
+const char* own_file() {
+  Dl_info info{};
+  dladdr(reinterpret_cast<void*>(&own_file), &info);
+  return info.dli_fname;
+}
+
+Entry::Entry() : outermost_(!std::exchange(this_thread.inside, true)), checked_(false) {
+  if (!outermost_) return;
+  if (!this_thread.prepared) prepare_thread();
+  checked_ = this_thread.checks;
+  // A huge frame can land in some other mapping without a fault.
+  if (reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) < this_thread.stack_low) [[unlikely]]
+    this_thread.stack_low = check_stack_pointer();
+}
+
+Entry::~Entry() { this_thread.inside = !outermost_; }
+
+bool Entry::inside() { return this_thread.inside; }
+
+ProgramScope::ProgramScope() : was_inside_(std::exchange(this_thread.inside, false)) {}
+ProgramScope::~ProgramScope() { this_thread.inside = was_inside_; }
+
+OwnCode::OwnCode() : was_inside_(std::exchange(this_thread.inside, true)), saved_errno_(errno) {}
+
+OwnCode::~OwnCode() {
+  this_thread.inside = was_inside_;
+  errno = saved_errno_;
+}
+
+}  // namespace cuvet::intercept

@@ -1,0 +1,31 @@
+// The process-wide state of the preloaded library, for the hooks that must not bring it to life.
+#pragma once
+
+namespace cuvet::check {
+class Checker;
+}
+
+namespace cuvet::intercept {
+
+// Null until the program has made a checked call.
+check::Checker* existing_checker();
+
+void set_runtime_major_version(int version);
+
+// libcuvet.so's file.
+const char* own_file();
+
+// Marks the thread as cuvet's for a while, as Entry does, without preparing anything.
+class OwnCode {
+ public:
+  OwnCode();
+  ~OwnCode();
+  OwnCode(const OwnCode&) = delete;
+  OwnCode& operator=(const OwnCode&) = delete;
+
+ private:
+  bool was_inside_;
+  int saved_errno_;
+};
+
+}  // namespace cuvet::intercept
