@@ -12,6 +12,7 @@ option(CUVET_WERROR "Treat compiler warnings as errors" OFF)
 option(CUVET_TESTS "Offer the tests' targets" ON)
 
 include(cmake/dependencies.cmake)
+include(cmake/sanitizers.cmake)
 include(cmake/targets.cmake)
 
 # Lowest first: a folder includes only from those before it.
@@ -21,7 +22,16 @@ foreach(part report host ptx instrument check gpu cpu/exec cpu/jit cpu/runtime c
   endif()
 endforeach()
 
+add_custom_target(benchmarks)
+file(GLOB benchmark_lists CONFIGURE_DEPENDS bench/CMakeLists.txt bench/*/CMakeLists.txt)
+foreach(list ${benchmark_lists})
+  cmake_path(GET list PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
+
 if(CUVET_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+include(cmake/packaging.cmake)

@@ -1,6 +1,7 @@
 # Unit tests: one GoogleTest program for each folder of unit/. End-to-end tests are in e2e/ and run under pytest.
 find_package(GTest REQUIRED)
 add_custom_target(unit_tests)
+add_custom_target(concurrent_tests)
 
 # cuvet_unit_test(NAME [LIBRARY...]): builds the current folder into tests/NAME_test.
 function(cuvet_unit_test name)
@@ -11,6 +12,18 @@ function(cuvet_unit_test name)
   add_test(NAME ${name} COMMAND ${name}_test)
   add_dependencies(unit_tests ${name}_test)
 endfunction()
+
+# cuvet_concurrent_test(NAME [LIBRARY...]): a unit test with threads, which `make tsan` also runs.
+function(cuvet_concurrent_test name)
+  cuvet_unit_test(${name} ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS concurrent)
+  add_dependencies(concurrent_tests ${name}_test)
+endfunction()
+
+if(CUVET_SANITIZE STREQUAL "fuzz")
+  add_subdirectory(fuzz)
+  return()
+endif()
 
 file(GLOB suites CONFIGURE_DEPENDS unit/*/CMakeLists.txt)
 foreach(suite ${suites})

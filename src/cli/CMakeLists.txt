@@ -13,4 +13,3 @@ set_target_properties(cuvet_cli PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE
 
 add_executable(cuvet main/main.cpp)
 cuvet_flags(cuvet cuvet_cli)
-set_target_properties(cuvet PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/cuvet/bundled")

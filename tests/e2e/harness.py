@@ -60,6 +60,22 @@ def _flag_content(flag: str) -> bytes:
     return flag.replace(str(ROOT), "").encode() + b"".join(file.read_bytes() for file in files)
 
 
+@functools.cache
+def driver_stub_folder() -> Path:
+    """A libcuda.so to link against. NVIDIA's wheels have none, and neither has a machine without a driver."""
+    folder = CACHE / f"driver-stub-{hashlib.sha256(_version('nvcc')).hexdigest()[:16]}"
+    if not (folder / "libcuda.so").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            Path(scratch, "all.c").write_text("#define __CUDA_API_VERSION_INTERNAL\n#include <cuda.h>\n")
+            header = subprocess.check_output(["nvcc", "-E", "all.c"], cwd=scratch, text=True)
+            names = set(re.findall(r"CUresult\s+(cu\w+)\s*\(", header))
+            Path(scratch, "stub.c").write_text("".join(f"int {name}(void) {{ return 34; }}\n" for name in names))
+            subprocess.check_call(["gcc", "-shared", "-Wl,-soname,libcuda.so.1", "stub.c", "-o", "stub"], cwd=scratch)
+            Path(scratch, "stub").replace(folder / "libcuda.so")
+    return folder
+
+
 def build(*sources: str | Path, flags: Sequence[Word] | None = None, compiler: str = "", output: str = "") -> Path:
     """Compiles and links `sources`, which are relative to tests/programs, and returns the program.
 
@@ -84,6 +100,8 @@ def build(*sources: str | Path, flags: Sequence[Word] | None = None, compiler: s
             for path in inputs:
                 shutil.copyfile(path, folder / path.name)
             command = [compiler, *(path.name for path in paths), *words, "-o", program.name]
+            if "-lcuda" in words:
+                command.append(f"-L{driver_stub_folder()}")
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
             assert done.returncode == 0, f"{shlex.join(command)}\n{done.stdout}{done.stderr}"
             (folder / ".built").touch()

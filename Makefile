@@ -1,0 +1,75 @@
+# A thin wrapper over CMake. Each goal first installs what it lacks; SETUP=true leaves that to you.
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+SETUP ?= scripts/setup.sh
+FUZZ_SECONDS ?= 600
+
+ROOT := $(shell realpath -m "$(BUILD)")
+PYTHON := "$(ROOT)/venv/bin/python"
+PYTEST := $(PYTHON) -m pytest -n $(JOBS) --dist worksteal
+export CUVET_BUILD := $(ROOT)
+export PATH := $(ROOT)/cuda/bin:$(PATH):/usr/local/cuda/bin
+
+# $(call configure,FOLDER,FLAGS) and $(call compile,FOLDER,TARGETS)
+configure = cmake -S . -B "$(1)" -G Ninja -DCMAKE_UNITY_BUILD=ON --log-level=WARNING $(2)
+compile = cmake --build "$(1)" -j $(JOBS) --target $(2)
+
+.PHONY: all demo test bless bench lint fuzz fuzzers tsan install package clean
+.NOTPARALLEL:
+
+all:
+	@$(SETUP) build
+	@if [ ! -f "$(BUILD)/build.ninja" ] || [ -n "$(CMAKE_FLAGS)" ]; then $(call configure,$(BUILD),$(CMAKE_FLAGS)); fi
+	@$(call compile,$(BUILD),all)
+
+demo: all
+	@examples/demo.sh "$(ROOT)/bin/cuvet"
+
+test: all fuzzers
+	@$(SETUP) test
+	@$(call compile,$(BUILD),unit_tests)
+	ctest --test-dir "$(BUILD)" -j $(JOBS) --output-on-failure
+	ctest --test-dir "$(BUILD)/fuzz" -j $(JOBS) --output-on-failure -L fuzz
+	$(PYTEST)
+
+bless: all
+	@$(SETUP) test
+	$(PYTEST) --bless -k golden
+
+bench: all
+	@$(SETUP) bench
+	@$(call compile,$(BUILD),benchmarks)
+	@status=0; for script in $$(find bench -name 'bench_*.py' | sort); do \
+	  echo "== $$script"; PYTHONPATH=tests/e2e $(PYTHON) $$script || status=1; done; exit $$status
+
+lint: all
+	@$(SETUP) lint
+	$(PYTHON) scripts/lint.py
+
+fuzzers:
+	@$(SETUP) build test
+	@$(call configure,$(BUILD)/fuzz,-DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCUVET_SANITIZE=fuzz)
+	@$(call compile,$(BUILD)/fuzz,fuzzers)
+
+fuzz: fuzzers
+	@set -e; for seeds in tests/fuzz/seeds/*; do name=$${seeds##*/}; mkdir -p "$(BUILD)/fuzz/corpus/$$name"; \
+	  "$(BUILD)/fuzz/bin/$${name}_fuzz" -max_total_time=$(FUZZ_SECONDS) -timeout=10 -artifact_prefix="$(BUILD)/fuzz/" \
+	    "$(BUILD)/fuzz/corpus/$$name" $$seeds; done
+
+tsan:
+	@$(SETUP) build test
+	@$(call configure,$(BUILD)/tsan,-DCUVET_SANITIZE=thread)
+	@$(call compile,$(BUILD)/tsan,concurrent_tests)
+	setarch -R ctest --test-dir "$(BUILD)/tsan" --output-on-failure -L concurrent
+
+install: all
+	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
+
+package: all
+	@$(SETUP) package
+	cd "$(BUILD)" && cpack
+
+clean:
+	@$(call compile,$(BUILD),clean)

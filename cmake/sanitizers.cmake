@@ -1,0 +1,12 @@
+# CUVET_SANITIZE builds the tree for `make fuzz` or `make tsan`, in a build folder of its own.
+set(CUVET_SANITIZE "" CACHE STRING "fuzz (libFuzzer, ASan and UBSan; needs clang) or thread")
+if(CUVET_SANITIZE STREQUAL "fuzz")
+  set(sanitizer_flags -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+elseif(CUVET_SANITIZE STREQUAL "thread")
+  set(sanitizer_flags -fsanitize=thread)
+else()
+  return()
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")
+add_compile_options(${sanitizer_flags})
+add_link_options(${sanitizer_flags})

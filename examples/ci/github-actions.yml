@@ -1,0 +1,43 @@
+# Checks a CMake project's CUDA tests on a runner that has no GPU. Copy it to .github/workflows/cuvet.yml.
+# It expects cuvet's sources as a git submodule in third_party/cuvet.
+name: cuvet
+on: [push, pull_request]
+permissions:
+  contents: read
+  security-events: write
+
+jobs:
+  check:
+    runs-on: ubuntu-24.04
+    env:
+      CUVET_TREE: ${{ github.workspace }}/third_party/cuvet
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          submodules: true
+      - id: version
+        run: echo "commit=$(git -C "$CUVET_TREE" rev-parse HEAD)" >> "$GITHUB_OUTPUT"
+      - id: cache
+        uses: actions/cache@v4
+        with:
+          path: |
+            third_party/cuvet/build/cuda
+            ~/cuvet
+          key: cuvet-${{ steps.version.outputs.commit }}
+      - name: Build cuvet, and fetch nvcc
+        if: steps.cache.outputs.cache-hit != 'true'
+        run: |
+          make -C "$CUVET_TREE" package
+          mkdir ~/cuvet
+          tar -xf "$CUVET_TREE"/build/packages/cuvet-*.tar.gz -C ~/cuvet --strip-components=1
+      - run: printf '%s\n' "$HOME/cuvet/bin" "$CUVET_TREE/build/cuda/bin" >> "$GITHUB_PATH"
+      - name: Build the project
+        run: |
+          cmake -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_CUDA_FLAGS=-lineinfo -DCMAKE_CUDA_ARCHITECTURES=80
+          cmake --build build -j
+      - name: Run its tests under cuvet
+        run: cuvet --device cpu --timeout 20m --sarif cuvet.sarif ctest --test-dir build --output-on-failure
+      - if: always()
+        uses: github/codeql-action/upload-sarif@v3
+        with:
+          sarif_file: cuvet.sarif

@@ -1,0 +1,95 @@
+"""Checks the sources: the layering of src/, clang-format, ruff, mypy and clang-tidy. Run it with `make lint`."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = Path(os.environ.get("CUVET_BUILD", ROOT / "build"))
+
+# Lowest first: a folder includes only from the layers before its own.
+LAYERS = [["report"], ["host"], ["ptx"], ["instrument"], ["check"], ["blas"], ["gpu", "cpu"], ["intercept"]]
+APART = {"cli": {"report", "ptx"}, "fortran": {"blas"}}
+
+
+def allowed_includes() -> dict[str, set[str]]:
+    allowed = {folder: {folder, *others} for folder, others in APART.items()}
+    below: set[str] = set()
+    for layer in LAYERS:
+        allowed |= {folder: {folder, *below} for folder in layer}
+        below |= set(layer)
+    return allowed
+
+
+def layering_faults(source_root: Path) -> list[str]:
+    allowed = allowed_includes()
+    folders = {path.name for path in source_root.iterdir() if path.is_dir()}
+    faults = [f"src/{folder} has no place in scripts/lint.py" for folder in sorted(folders - set(allowed))]
+    for path in sorted(source_root.rglob("*")):
+        name = path.relative_to(source_root)
+        if path.suffix not in (".h", ".cpp") or name.parts[0] not in allowed:
+            continue
+        for folder in re.findall(r'^#include ["<](?:\.\./)*(\w+)/', path.read_text(), re.MULTILINE):
+            if folder in folders and folder not in allowed[name.parts[0]]:
+                faults.append(f"src/{name} includes from src/{folder}, which is not below it")
+    return faults
+
+
+def files(*patterns: str) -> list[str]:
+    return sorted(str(path.relative_to(ROOT)) for pattern in patterns for path in ROOT.glob(pattern))
+
+
+def tidy_commands() -> list[list[str]]:
+    """One for each unit of the product. A unity build keeps them few; generated sources are left out."""
+    units = {Path(entry["file"]) for entry in json.loads((BUILD / "compile_commands.json").read_text())}
+    ours = [
+        u for u in units if u.is_relative_to(ROOT / "src") or (u.is_relative_to(BUILD / "src") and "Unity" in u.parts)
+    ]
+    quiet = ["--quiet", "--extra-arg=-w", "--extra-arg=-Qunused-arguments", f"--config-file={ROOT / '.clang-tidy'}"]
+    return [["clang-tidy-19", "-p", str(BUILD), *quiet, str(unit)] for unit in sorted(ours)]
+
+
+def commands() -> list[list[str]]:
+    folders = ("src", "include", "bench", "tests/unit", "tests/fuzz")
+    cpp = files(*(f"{folder}/**/*.{suffix}" for folder in folders for suffix in ("cpp", "h", "hpp", "cuh")))
+    typed = files("src/**/*.py", "scripts/*.py", "bench/**/*.py", "tests/e2e/harness.py")
+    python = [sys.executable, "-m"]
+    return [
+        ["clang-format-19", "--dry-run", "--Werror", *cpp],
+        [*python, "ruff", "check", "--quiet"],
+        [*python, "ruff", "format", "--diff", "--quiet", *typed, "tests"],
+        # A run for each folder, since scripts in different ones may share a name.
+        *(
+            [
+                *python,
+                "mypy",
+                "--cache-dir",
+                str(BUILD / "mypy" / folder),
+                *(f for f in typed if str(Path(f).parent) == folder),
+            ]
+            for folder in sorted({str(Path(file).parent) for file in typed})
+        ),
+        *tidy_commands(),
+    ]
+
+
+def complaint(command: list[str]) -> str:
+    environment = {**os.environ, "MYPYPATH": os.pathsep.join(["tests/e2e", "bench"])}
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    return f"{' '.join(command)[:200]}\n{done.stdout}{done.stderr}" if done.returncode else ""
+
+
+def main() -> int:
+    checks = commands()
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        faults = layering_faults(ROOT / "src") + [text for text in pool.map(complaint, checks) if text]
+    print(*faults, f"lint: {len(checks) + 1} checks, {len(faults)} faults", sep="\n")
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,105 @@
+#!/usr/bin/env bash
+# Installs what the named goals (build, test, lint, bench, package) lack, and says what it installs.
+#
+# System packages come from apt, on Debian 12 and Ubuntu 24.04. Everything else goes into the build folder: NVIDIA's
+# own wheels if the machine has no CUDA 13 toolkit, Python's tools, and a CUDA 12 toolkit for the tests.
+set -euo pipefail
+
+scripts=$(dirname "$(realpath "$0")")
+build=${CUVET_BUILD:-$scripts/../build}
+
+declare -A packages=(
+  [build]="g++ gfortran cmake ninja-build pkg-config python3 python3-venv llvm-19-dev libdw-dev libelf-dev libzstd-dev
+           liblz4-dev zlib1g-dev libopenblas-pthread-dev libsleef-dev libabsl-dev libfmt-dev nlohmann-json3-dev
+           libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev ocl-icd-opencl-dev"
+  [package]="dpkg-dev file patchelf"
+  [test]="clang-19 libclang-rt-19-dev gdb git man-db openmpi-bin libopenmpi-dev libjemalloc2 libblas-test dpkg-dev file
+          patchelf"
+  [lint]="clang-format-19 clang-tidy-19 git"
+  [bench]="pocl-opencl-icd oclgrind"
+)
+
+say() { echo "setup: $*" >&2; }
+
+install_packages() {
+  local name missing=() as_root=()
+  if ! command -v apt-get >/dev/null; then
+    say "this system has no apt; make sure that it has the likes of:" "$@"
+    return
+  fi
+  local installed
+  installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n')
+  for name in "$@"; do
+    grep -qxF "installed $name" <<<"$installed" || missing+=("$name")
+  done
+  ((${#missing[@]})) || return 0
+  say "installing with apt: ${missing[*]}"
+  if ((EUID)); then
+    command -v sudo >/dev/null || { say "that needs root, and there is no sudo: ask for those packages"; exit 1; }
+    as_root=(sudo)
+  fi
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+pip() {
+  [[ -x $build/venv/bin/pip ]] || python3 -m venv "$build/venv"
+  "$build/venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
+}
+
+install_python_tools() {
+  cmp -s "$scripts/requirements.txt" "$build/venv/requirements.txt" && return
+  say "installing the tools of scripts/requirements.txt into $build/venv"
+  pip -r "$scripts/requirements.txt"
+  cp "$scripts/requirements.txt" "$build/venv/"
+}
+
+has_cuda_13() {
+  local nvcc
+  nvcc=$(command -v nvcc) && [[ $("$nvcc" --version) == *"release 13."* ]] || return 1
+  local include
+  include=$(dirname "$(realpath "$nvcc")")/../include
+  [[ -f $include/cublas_api.h && -f $include/curand.h ]]
+}
+
+install_cuda_wheels() {
+  has_cuda_13 && return
+  say "there is no CUDA 13 toolkit: installing NVIDIA's wheels (scripts/cuda-wheels.txt) into $build/cuda"
+  rm -rf "$build/wheels" "$build/cuda"
+  pip --no-deps --target "$build/wheels" -r "$scripts/cuda-wheels.txt"
+  local library toolkit=$build/wheels/nvidia/cu13
+  # The wheels lack the names that the linker looks for.
+  ln -s lib "$toolkit/lib64"
+  for library in "$toolkit"/lib/*.so.*; do
+    ln -sf "${library##*/}" "${library%.so.*}.so"
+  done
+  mv "$toolkit" "$build/cuda"
+  rm -rf "$build/wheels"
+}
+
+install_cuda_12() {
+  [[ -f $build/cuda-12/.complete ]] && return
+  if ! command -v micromamba >/dev/null; then
+    say "micromamba is not in PATH, so the tests with CUDA 12 and clang's CUDA mode will be skipped"
+    return
+  fi
+  say "installing CUDA 12.9 from conda-forge into $build/cuda-12"
+  micromamba create --quiet --yes --prefix "$build/cuda-12" --channel conda-forge cuda-version=12.9 cuda-nvcc-impl \
+    cuda-cudart-dev cuda-cudart-static cuda-cccl libcublas-dev libcurand-dev >/dev/null
+  touch "$build/cuda-12/.complete"
+}
+
+mkdir -p "$build"
+wanted=()
+for goal in "$@"; do
+  read -rd '' -a names <<<"${packages[$goal]}" || true
+  wanted+=("${names[@]}")
+done
+install_packages "${wanted[@]}"
+for goal in "$@"; do
+  case $goal in
+    build) install_cuda_wheels ;;
+    test) install_python_tools; install_cuda_12 ;;
+    lint | bench) install_python_tools ;;
+  esac
+done
