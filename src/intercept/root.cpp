@@ -48,9 +48,9 @@ void after_fork_in_child() {
   inherited_blocks = existing_checker() && existing_checker()->state.blocks.now() > 0;
 }
 
-void close_root(int, void*) {
+void close_root(int status, void*) {
   const OwnCode own;
-  if (existing_checker() && !inherited_blocks) existing_checker()->finish();
+  if (existing_checker() && !inherited_blocks) existing_checker()->finish(status);
 }
 
 [[gnu::constructor]] void on_load() {
