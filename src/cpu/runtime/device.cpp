@@ -1,0 +1,295 @@
+// The devices and their settings, and the entry points that choose, configure and reset one.
+#include "cpu/runtime/device.h"
+
+#include <cuda_profiler_api.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "cpu/exec/device_heap.h"
+#include "cpu/runtime/array.h"
+#include "cpu/runtime/memory.h"
+#include "cpu/runtime/module.h"
+#include "cpu/runtime/stream.h"
+
+namespace cuvet::cpu::runtime {
+namespace {
+
+// Constant-initialized, since the first call may come before this library's constructors.
+constinit Settings requested_settings;
+constinit std::atomic<bool> forked_after_use = false;
+
+// Half of the machine's memory, so that a program that fills the device leaves room for its host copies.
+size_t default_device_memory() {
+  constexpr size_t kStep = size_t{256} << 20, kMost = size_t{16} << 30;
+  const size_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  return std::clamp(physical / 2 / kStep * kStep, kStep, kMost);
+}
+
+Settings with_defaults(Settings chosen) {
+  set_thread_count(chosen.threads);
+  chosen.threads = thread_count();
+  if (chosen.device_memory_bytes == 0) chosen.device_memory_bytes = default_device_memory();
+  chosen.device_count = std::clamp(chosen.device_count, 1, kMaxDevices);
+  if (!chosen.monitor) chosen.checks = Checks::none;
+  return chosen;
+}
+
+std::array<Gpu*, kMaxDevices> make_devices() {
+  pthread_atfork(nullptr, nullptr, [] { forked_after_use = true; });
+  std::array<Gpu*, kMaxDevices> made{};
+  for (int index = 0; index < settings().device_count; ++index) made[index] = new Gpu(index);
+  return made;
+}
+
+void check_device_flags(unsigned flags) {
+  require((flags & ~cudaDeviceMask) == 0 && std::popcount(flags & cudaDeviceScheduleMask) <= 1);
+}
+
+}  // namespace
+
+const Settings& settings() {
+  static const Settings in_force = with_defaults(requested_settings);
+  return in_force;
+}
+
+bool is_forked_child() { return forked_after_use; }
+
+Gpu& device_at(int index) {
+  static const std::array<Gpu*, kMaxDevices> devices = make_devices();
+  require(index >= 0 && index < kMaxDevices && devices[index], cudaErrorInvalidDevice);
+  return *devices[index];
+}
+
+Gpu::Gpu(int index) : index(index) { restore_default_limits(); }
+
+void Gpu::restore_default_limits() {
+  limits_[cudaLimitStackSize] = 1024;
+  limits_[cudaLimitPrintfFifoSize] = size_t{1} << 20;
+  limits_[cudaLimitMallocHeapSize] = size_t{8} << 20;
+  limits_[cudaLimitDevRuntimeSyncDepth] = 2;
+  limits_[cudaLimitDevRuntimePendingLaunchCount] = 2048;
+  limits_[cudaLimitMaxL2FetchGranularity] = 64;
+  limits_[cudaLimitPersistingL2CacheSize] = 0;
+}
+
+Mapping Gpu::map(uint64_t address) const {
+  const std::optional<Block> block = memory().find(address);
+  if (!block || !block->is_reachable_from(index, peers)) return {};
+  return {.base = block->base, .size_bytes = block->size_bytes, .offset = block->data_offset};
+}
+
+DeviceHeap& Gpu::heap() {
+  const std::scoped_lock guard(heap_lock_);
+  if (!heap_) {
+    const size_t size = limits_[cudaLimitMallocHeapSize];
+    const uint64_t base = memory().allocate({.kind = BlockKind::kHeap, .size_bytes = size, .device = index});
+    heap_ = new DeviceHeap(map(base));
+  }
+  return *heap_;
+}
+
+void Gpu::use() {
+  if (!active_) active_ = true;
+  succeed(failure_);
+}
+
+void Gpu::record_failure(cudaError_t status) {
+  cudaError_t none = cudaSuccess;
+  failure_.compare_exchange_strong(none, status);
+}
+
+size_t Gpu::limit(cudaLimit which) const {
+  require(static_cast<size_t>(which) < limits_.size());
+  return limits_[which];
+}
+
+void Gpu::set_limit(cudaLimit which, size_t value) {
+  require(static_cast<size_t>(which) < limits_.size());
+  if (which == cudaLimitStackSize) {
+    require(value <= kMaxStackBytes);
+    value = round_up(value, 16);
+  } else if (which == cudaLimitMallocHeapSize) {
+    require(heap_ == nullptr);
+    value = round_up(std::clamp<size_t>(value, size_t{4} << 20, settings().device_memory_bytes), 65536);
+  } else if (which == cudaLimitMaxL2FetchGranularity) {
+    require(value <= 128);
+  }
+  limits_[which] = value;
+}
+
+void Gpu::reset() {
+  reset_streams(index);
+  reset_arrays(index);
+  reset_modules(index);
+  delete heap_.exchange(nullptr);
+  memory().release_if([&](const Block& block) { return block.device == index && block.kind != BlockKind::kVariable; });
+  restore_default_limits();
+  flags = 0;
+  peers = 0;
+  failure_ = cudaSuccess;
+  active_ = false;
+}
+
+}  // namespace cuvet::cpu::runtime
+
+using namespace cuvet::cpu::runtime;
+
+extern "C" {
+
+void cuvet_cpu_configure(const cuvet::cpu::Settings& chosen) { requested_settings = chosen; }
+
+const cuvet::cpu::Settings& cuvet_cpu_settings() { return settings(); }
+
+cudaError_t cudaDriverGetVersion(int* version) {
+  return query([&] { deref(version) = CUDART_VERSION; });
+}
+
+cudaError_t cudaRuntimeGetVersion(int* version) { return cudaDriverGetVersion(version); }
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  return query([&] { deref(count) = settings().device_count; });
+}
+
+cudaError_t cudaGetDevice(int* device) {
+  return query([&] { deref(device) = this_thread().device; });
+}
+
+cudaError_t cudaSetDevice(int device) {
+  return query([&] {
+    Gpu& chosen = device_at(device);
+    this_thread().device = device;
+    this_thread().context = nullptr;
+    this_thread().uses_device = true;
+    chosen.use();
+  });
+}
+
+cudaError_t cudaInitDevice(int device, unsigned device_flags, unsigned flags) {
+  return query([&] {
+    Gpu& chosen = device_at(device);
+    require((flags & ~cudaInitDeviceFlagsAreValid) == 0);
+    if (flags) check_device_flags(device_flags);
+    if (flags) chosen.flags = device_flags;
+    chosen.use();
+  });
+}
+
+cudaError_t cudaChooseDevice(int* device, const cudaDeviceProp* wanted) {
+  return query([&] {
+    require(wanted != nullptr);
+    deref(device) = 0;  // they are all alike
+  });
+}
+
+cudaError_t cudaSetValidDevices(int* devices, int count) {
+  return query([&] {
+    require(count >= 0 && count <= settings().device_count && (devices || count == 0));
+    for (int i = 0; i < count; ++i) device_at(devices[i]);
+    if (count > 0 && !this_thread().uses_device) this_thread().device = devices[0];
+  });
+}
+
+cudaError_t cudaSetDeviceFlags(unsigned flags) {
+  return query([&] {
+    check_device_flags(flags);
+    current_device().flags = flags;
+  });
+}
+
+cudaError_t cudaGetDeviceFlags(unsigned* flags) {
+  return query([&] { deref(flags) = current_device().flags | cudaDeviceMapHost; });
+}
+
+cudaError_t cudaDeviceSynchronize() {
+  return api([] {
+    forbid_while_device_captures();
+    synchronize(current_device());
+  });
+}
+
+cudaError_t cudaDeviceReset() {
+  return query([] { current_device().reset(); });
+}
+
+cudaError_t cudaDeviceSetLimit(cudaLimit limit, size_t value) {
+  return api([&] {
+    synchronize(current_device());
+    current_device().set_limit(limit, value);
+  });
+}
+
+cudaError_t cudaDeviceGetLimit(size_t* value, cudaLimit limit) {
+  return api([&] { deref(value) = current_device().limit(limit); });
+}
+
+cudaError_t cudaDeviceSetCacheConfig(cudaFuncCache preference) {
+  return api([&] {
+    require(static_cast<unsigned>(preference) <= cudaFuncCachePreferEqual);
+    current_device().cache_preference = preference;
+  });
+}
+
+cudaError_t cudaDeviceGetCacheConfig(cudaFuncCache* preference) {
+  return api([&] { deref(preference) = current_device().cache_preference; });
+}
+
+// The banks of shared memory have one width since compute capability 5.0.
+cudaError_t cudaDeviceSetSharedMemConfig(cudaSharedMemConfig width) {
+  return api([&] { require(static_cast<unsigned>(width) <= cudaSharedMemBankSizeEightByte); });
+}
+
+cudaError_t cudaDeviceGetSharedMemConfig(cudaSharedMemConfig* width) {
+  return api([&] { deref(width) = cudaSharedMemBankSizeFourByte; });
+}
+
+cudaError_t cudaDeviceCanAccessPeer(int* can_access, int device, int peer) {
+  return query([&] { deref(can_access) = &device_at(device) != &device_at(peer); });
+}
+
+cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
+  return api([&] {
+    require(&device_at(peer) != &current_device(), cudaErrorInvalidDevice);
+    require(flags == 0);
+    const unsigned bit = 1U << peer;
+    require((current_device().peers.fetch_or(bit) & bit) == 0, cudaErrorPeerAccessAlreadyEnabled);
+  });
+}
+
+cudaError_t cudaDeviceDisablePeerAccess(int peer) {
+  return api([&] {
+    const unsigned bit = 1U << device_at(peer).index;
+    synchronize(current_device());
+    require((current_device().peers.fetch_and(~bit) & bit) != 0, cudaErrorPeerAccessNotEnabled);
+  });
+}
+
+cudaError_t cudaDeviceGetP2PAttribute(int* value, cudaDeviceP2PAttr attribute, int device, int peer) {
+  return query([&] {
+    require(&device_at(device) != &device_at(peer), cudaErrorInvalidDevice);
+    require(attribute >= cudaDevP2PAttrPerformanceRank && attribute <= cudaDevP2PAttrOnlyPartialNativeAtomicSupported);
+    deref(value) = attribute >= cudaDevP2PAttrAccessSupported && attribute <= cudaDevP2PAttrCudaArrayAccessSupported;
+  });
+}
+
+// There is no cache to manage and no profiler to tell.
+cudaError_t cudaCtxResetPersistingL2Cache() {
+  return api([] {});
+}
+
+cudaError_t cudaProfilerStart() {
+  return api([] {});
+}
+
+cudaError_t cudaProfilerStop() {
+  return api([] {});
+}
+
+// Names that CUDA 12 still had.
+cudaError_t cudaThreadSynchronize() { return cudaDeviceSynchronize(); }
+cudaError_t cudaThreadExit() { return cudaDeviceReset(); }
+cudaError_t cudaThreadSetLimit(cudaLimit limit, size_t value) { return cudaDeviceSetLimit(limit, value); }
+cudaError_t cudaThreadGetLimit(size_t* value, cudaLimit limit) { return cudaDeviceGetLimit(value, limit); }
+}

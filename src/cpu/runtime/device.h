@@ -1,0 +1,83 @@
+// The emulated GPUs: their fixed limits, and what a program has set on each.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <mutex>
+
+#include "cpu/exec/launch.h"
+#include "cpu/runtime/entry.h"
+#include "cpu/runtime/extension.h"
+
+namespace cuvet::cpu::runtime {
+
+// A small part of compute capability 8.0.
+inline constexpr uint32_t kArchitecture = 80;
+inline constexpr int kMaxDevices = 8;
+inline constexpr int kMultiprocessors = 8;
+inline constexpr int kWarpSize = 32;
+inline constexpr int kMaxThreadsPerBlock = 1024;
+inline constexpr instrument::Dim3 kMaxBlock{1024, 1024, 64};
+inline constexpr instrument::Dim3 kMaxGrid{2147483647, 65535, 65535};
+inline constexpr int kMaxThreadsPerMultiprocessor = 2048;
+inline constexpr int kMaxBlocksPerMultiprocessor = 32;
+inline constexpr int kRegistersPerMultiprocessor = 65536;
+inline constexpr int kDefaultSharedBytes = 48 * 1024;
+inline constexpr int kSharedBytesPerMultiprocessor = 164 * 1024;
+inline constexpr int kReservedSharedBytes = 1024;  // of each block
+inline constexpr int kMaxSharedBytes = kSharedBytesPerMultiprocessor - kReservedSharedBytes;
+inline constexpr size_t kMaxStackBytes = 512 * 1024;
+inline constexpr size_t kMaxPitchBytes = 2147483647;
+inline constexpr size_t kTextureAlignment = 512;
+inline constexpr size_t kTexturePitchAlignment = 32;
+inline constexpr int kGreatestPriority = -5;
+
+const Settings& settings();
+
+// As on a GPU, a child that was forked after CUDA was first used cannot use it.
+bool is_forked_child();
+
+class Gpu final : public Device {
+ public:
+  explicit Gpu(int index);
+
+  Mapping map(uint64_t address) const override;
+  DeviceHeap& heap() override;
+  DeviceHeap* existing_heap() const override { return heap_; }
+  uint32_t stack_bytes() const override { return limits_[cudaLimitStackSize]; }
+  uint32_t multiprocessors() const override { return kMultiprocessors; }
+
+  // Fails with the status of the first kernel that failed here.
+  void use();
+  bool is_active() const { return active_; }
+  cudaError_t failure() const { return failure_; }
+  void record_failure(cudaError_t status);
+
+  size_t limit(cudaLimit which) const;
+  void set_limit(cudaLimit which, size_t value);
+
+  // Waits for all work, then frees everything that the program made on this device.
+  void reset();
+
+  const int index;
+  std::atomic<unsigned> flags = 0;
+  std::atomic<unsigned> peers = 0;  // a bit for each device whose memory kernels here may reach
+  std::atomic<cudaFuncCache> cache_preference = cudaFuncCachePreferNone;
+
+ private:
+  void restore_default_limits();
+
+  std::atomic<bool> active_ = false;
+  std::atomic<cudaError_t> failure_ = cudaSuccess;
+  std::array<std::atomic<size_t>, cudaLimitPersistingL2CacheSize + 1> limits_;
+  std::mutex heap_lock_;
+  std::atomic<DeviceHeap*> heap_ = nullptr;
+};
+
+// Fails with cudaErrorInvalidDevice.
+Gpu& device_at(int index);
+inline Gpu& current_device() { return device_at(this_thread().device); }
+
+cudaDeviceProp properties_of(const Gpu& device);
+
+}  // namespace cuvet::cpu::runtime
