@@ -1,6 +1,7 @@
 // Finds a library operation, and holds the external functions of the device heap.
 #include "cpu/exec/device_heap.h"
 #include "cpu/exec/library_operations.h"
+#include "cpu/exec/texture.h"
 
 namespace cuvet::cpu {
 namespace {
@@ -13,9 +14,9 @@ void allocate_on_device(const LibraryCall& call) {
     const uint64_t size_bytes = call.operands[1][lane];
     call.operands[0][lane] = heap.allocate(size_bytes);
     if (call.operands[0][lane] == 0 && size_bytes != 0) {
-      call.report(lane, {.kind = ViolationKind::heap_exhausted,
-                         .size_bytes = size_bytes,
-                         .object_bytes = heap.memory().size_bytes});
+      call.report(
+          lane,
+          {.kind = ViolationKind::heap_exhausted, .size_bytes = size_bytes, .object_bytes = heap.memory().size_bytes});
     }
   });
 }
@@ -27,11 +28,23 @@ void free_on_device(const LibraryCall& call) {
     if (address == 0 || (heap != nullptr && heap->release(address))) return;
     const instrument::Extent block = heap != nullptr ? heap->find(address) : instrument::Extent{};
     const bool freed = block.state == instrument::Extent::State::freed;
-    call.report(lane, {.kind = freed && block.base == address ? ViolationKind::double_free : ViolationKind::invalid_free,
-                       .address = address,
-                       .object_base = block.base,
-                       .object_bytes = block.size_bytes,
-                       .object_freed = freed});
+    call.report(lane,
+                {.kind = freed && block.base == address ? ViolationKind::double_free : ViolationKind::invalid_free,
+                 .address = address,
+                 .object_base = block.base,
+                 .object_bytes = block.size_bytes,
+                 .object_freed = freed});
+  });
+}
+
+// The handle of a graph's condition is the address of its value.
+void set_graph_condition(const LibraryCall& call) {
+  for_each_lane_in(call.mask, [&](unsigned lane) {
+    const uint64_t handle = call.operands[call.operands.size() - 2][lane];
+    const Mapping condition = call.launch().device->map(handle);
+    if (condition.base != handle || condition.size_bytes != sizeof(uint32_t))
+      return call.end_launch(Outcome::illegal_address);
+    *reinterpret_cast<uint32_t*>(handle + condition.offset) = call.operands.back()[lane];
   });
 }
 
@@ -40,9 +53,11 @@ void free_on_device(const LibraryCall& call) {
 bool check_alignment(const LibraryCall& call, unsigned lane, uint32_t site, ptx::Space space, uint64_t address,
                      uint64_t alignment_bytes) {
   if (address % alignment_bytes == 0) return true;
-  call.report(
-      lane,
-      {.kind = ViolationKind::misaligned, .site = site, .space = space, .address = address, .size_bytes = alignment_bytes});
+  call.report(lane, {.kind = ViolationKind::misaligned,
+                     .site = site,
+                     .space = space,
+                     .address = address,
+                     .size_bytes = alignment_bytes});
   return false;
 }
 
@@ -50,13 +65,15 @@ LibraryOperation find_external_function(std::string_view callee) {
   if (callee == "vprintf") return {.run = print_formatted, .writes_first_operand = true};
   if (callee == "__assertfail") return {.run = fail_assertion};
   if (callee == "malloc") return {.run = allocate_on_device, .writes_first_operand = true};
+  if (callee == "cudaGraphSetConditional") return {.run = set_graph_condition};
   if (callee == "free") return {.run = free_on_device};
   return {};
 }
 
 LibraryOperation find_library_operation(const ptx::Instruction& instruction, std::string_view callee) {
   if (!callee.empty()) return find_external_function(callee);
-  for (const auto find : {find_warp_operation, find_asynchronous_operation, find_matrix_operation})
+  for (const auto find :
+       {find_warp_operation, find_asynchronous_operation, find_matrix_operation, find_texture_operation})
     if (const LibraryOperation operation = find(instruction); operation.run != nullptr) return operation;
   return {};
 }

@@ -7,8 +7,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <climits>
+#include <filesystem>
+#include <fstream>
 
 #include "cpu/exec/device_heap.h"
+#include "cpu/exec/device_output.h"
 #include "cpu/runtime/array.h"
 #include "cpu/runtime/memory.h"
 #include "cpu/runtime/module.h"
@@ -42,6 +46,18 @@ std::array<Gpu*, kMaxDevices> make_devices() {
   std::array<Gpu*, kMaxDevices> made{};
   for (int index = 0; index < settings().device_count; ++index) made[index] = new Gpu(index);
   return made;
+}
+
+// Ours are told apart by their names.
+unsigned count_program_threads() {
+  unsigned count = 0;
+  std::error_code error;
+  for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task", error)) {
+    std::string name;
+    std::getline(std::ifstream(thread.path() / "comm"), name);
+    count += name == "cuvet stream" || name == "cuvet core" ? 0 : 1;
+  }
+  return error ? UINT_MAX : count;
 }
 
 void check_device_flags(unsigned flags) {
@@ -96,6 +112,16 @@ void Gpu::use() {
   succeed(failure_);
 }
 
+void Gpu::use_results() {
+  flush_device_output();
+  use();
+}
+
+// Any thread of the program that is not waiting for the device may yet store, or queue a copy.
+bool Gpu::others_may_write() const {
+  return Queue::running_tasks > 1 || count_program_threads() > Queue::waiting_program_threads;
+}
+
 void Gpu::record_failure(cudaError_t status) {
   cudaError_t none = cudaSuccess;
   failure_.compare_exchange_strong(none, status);
@@ -122,6 +148,7 @@ void Gpu::set_limit(cudaLimit which, size_t value) {
 
 void Gpu::reset() {
   reset_streams(index);
+  flush_device_output();
   reset_arrays(index);
   reset_modules(index);
   delete heap_.exchange(nullptr);

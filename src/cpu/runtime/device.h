@@ -46,9 +46,12 @@ class Gpu final : public Device {
   DeviceHeap* existing_heap() const override { return heap_; }
   uint32_t stack_bytes() const override { return limits_[cudaLimitStackSize]; }
   uint32_t multiprocessors() const override { return kMultiprocessors; }
+  bool others_may_write() const override;
 
   // Fails with the status of the first kernel that failed here.
   void use();
+  // The same once the host has waited for work, which is also when what kernels printed appears.
+  void use_results();
   bool is_active() const { return active_; }
   cudaError_t failure() const { return failure_; }
   void record_failure(cudaError_t status);

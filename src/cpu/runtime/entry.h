@@ -7,8 +7,10 @@
 #include <absl/functional/function_ref.h>
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <string_view>
+#include <utility>
 
 namespace cuvet::cpu::runtime {
 

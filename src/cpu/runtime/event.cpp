@@ -99,7 +99,7 @@ cudaError_t cudaEventQuery(cudaEvent_t handle) {
   const cudaError_t status = api([&] {
     const Event event = snapshot(handle);
     ready = event.fence.is_reached();
-    device_at(event.device).use();
+    device_at(event.device).use_results();
   });
   return status == cudaSuccess && !ready ? cudaErrorNotReady : status;
 }
@@ -108,7 +108,7 @@ cudaError_t cudaEventSynchronize(cudaEvent_t handle) {
   return api([&] {
     const Event event = snapshot(handle);
     event.fence.wait();
-    device_at(event.device).use();
+    device_at(event.device).use_results();
   });
 }
 

@@ -22,8 +22,9 @@ void check_limits(const KernelCall& call) {
   require(int64_t{dynamic_shared_bytes} <= function.max_dynamic_shared_bytes(call.device));
   require(function.executable.local_bytes() <= kMaxStackBytes);
   constexpr uint64_t kThreadsThatAlwaysFit = 256;
-  require(block.count() <= kThreadsThatAlwaysFit || std::cmp_less_equal(block.count(), function.max_threads_per_block()),
-          cudaErrorLaunchOutOfResources);
+  require(
+      block.count() <= kThreadsThatAlwaysFit || std::cmp_less_equal(block.count(), function.max_threads_per_block()),
+      cudaErrorLaunchOutOfResources);
   if (!call.cooperative) return;
   const uint64_t resident = resident_blocks(function, static_cast<int>(block.count()), dynamic_shared_bytes);
   require(grid.count() <= resident * kMultiprocessors, cudaErrorCooperativeLaunchTooLarge);
@@ -86,18 +87,6 @@ cudaError_t status_of(Outcome outcome) {
     default:
       return cudaErrorLaunchFailure;
   }
-}
-
-[[noreturn]] void refuse_kernel(const ptx::Module& module, const Unsupported& error) {
-  constexpr std::string_view kRemedy = "run it with `--device gpu`, or build it for an older target such as sm_80";
-  if (error.location >= module.locations.size()) unsupported(error.what(), kRemedy);
-  // The outermost line is in the kernel's own source, and not in a header of the toolkit.
-  const ptx::Location* location = &module.locations[error.location];
-  for (size_t depth = 0; location->inlined_at < module.locations.size() && depth < module.locations.size(); ++depth) {
-    location = &module.locations[location->inlined_at];
-  }
-  unsupported(error.what(), kRemedy, location->file < module.files.size() ? module.files[location->file] : "",
-              location->line);
 }
 
 void execute(const KernelCall& call, instrument::LaunchMonitor* monitor) {

@@ -9,9 +9,8 @@
 
 #include "cpu/runtime/cubin.h"
 #include "cpu/runtime/memory.h"
-#include "ptx/error.h"
 #include "ptx/fatbin.h"
-#include "ptx/load.h"
+#include "ptx/module.h"
 
 namespace cuvet::cpu::runtime {
 namespace {
@@ -78,6 +77,18 @@ uint64_t allocate_variable(const ptx::Variable& variable, int device) {
 
 }  // namespace
 
+void refuse_kernel(const ptx::Module& module, const Unsupported& error) {
+  constexpr std::string_view kRemedy = "run it with `--device gpu`, or build it for an older target such as sm_80";
+  if (error.location >= module.locations.size()) unsupported(error.what(), kRemedy);
+  // The outermost line is in the kernel's own source, and not in a header of the toolkit.
+  const ptx::Location* location = &module.locations[error.location];
+  for (size_t depth = 0; location->inlined_at < module.locations.size() && depth < module.locations.size(); ++depth) {
+    location = &module.locations[location->inlined_at];
+  }
+  unsupported(error.what(), kRemedy, location->file < module.files.size() ? module.files[location->file] : "",
+              location->line);
+}
+
 Function::Function(Module& module, uint32_t entry)
     : module(module), kernel(instrument::prepare(module.load(), entry)), executable(kernel, settings().checks) {
   const ptx::Function& function = module.load()->functions[entry];
@@ -135,7 +146,7 @@ void Module::read_image() {
   const ptx::Image image = ptx::read_image(image_);
   const std::optional<uint32_t> chosen = choose_architecture(image);
   if (!chosen) refuse_without_ptx(image_);
-  auto code = ptx::load(image, *chosen);
+  auto code = std::make_shared<const ptx::Module>(ptx::load(image, *chosen).value());
   architecture_ = std::strtoul(code->target.c_str() + code->target.find('_') + 1, nullptr, 10);
   register_counts_ = register_counts_in(image, architecture_);
   code_ = std::move(code);
@@ -148,7 +159,9 @@ std::shared_ptr<Function> Module::find_function(const std::string& name) {
   if (entry == kernels_.end()) return nullptr;
   try {
     return {shared_from_this(), &functions_.try_emplace(entry->second, *this, entry->second).first->second};
-  } catch (const std::runtime_error& error) {
+  } catch (const Unsupported& error) {
+    refuse_kernel(*code_, error);
+  } catch (const ptx::Error& error) {
     unsupported(fmt::format("kernel `{}` cannot run on the CPU device: {}", name, error.what()),
                 "run it with `--device gpu`");
   }

@@ -83,6 +83,9 @@ class Module : public std::enable_shared_from_this<Module> {
   std::map<uint32_t, uint64_t> managed_addresses_;  // one copy serves all devices
 };
 
+// Names what cannot run, with its line, and ends the run.
+[[noreturn]] void refuse_kernel(const ptx::Module& module, const Unsupported& error);
+
 // A module's handle is a CUmodule, a library and nvcc's fatbin handle alike.
 using Modules = Registry<Module, void*>;
 

@@ -25,13 +25,12 @@ struct PerThread<kEntry> {
 }  // namespace
 
 // An indirect function is the one way to export a template's instance under a name of our choice.
-#define CUVET_PER_THREAD_NAME(name, suffix)                                          \
+#define CUVET_PER_THREAD_NAME(name, suffix)                                             \
   extern "C" decltype(&name) resolve_##name##suffix() { return PerThread<name>::call; } \
   extern "C" decltype(name) name##suffix __attribute__((ifunc("resolve_" #name #suffix)));
 #define CUVET_PTDS(name) CUVET_PER_THREAD_NAME(name, _ptds)
 #define CUVET_PTSZ(name) CUVET_PER_THREAD_NAME(name, _ptsz)
 
-CUVET_PTDS(api)
 CUVET_PTDS(cudaMemcpy)
 CUVET_PTDS(cudaMemcpy2D)
 CUVET_PTDS(cudaMemcpy2DArrayToArray)
@@ -47,7 +46,6 @@ CUVET_PTDS(cudaMemcpyToSymbol)
 CUVET_PTDS(cudaMemset)
 CUVET_PTDS(cudaMemset2D)
 CUVET_PTDS(cudaMemset3D)
-CUVET_PTSZ(api)
 CUVET_PTSZ(cudaEventRecord)
 CUVET_PTSZ(cudaEventRecordWithFlags)
 CUVET_PTSZ(cudaFreeAsync)

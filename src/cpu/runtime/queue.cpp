@@ -15,6 +15,8 @@ using namespace std::chrono_literals;
 constexpr auto kSpinTime = 30us;
 constexpr auto kIdleLife = 2s;
 
+constinit thread_local bool is_stream_worker = false;
+
 bool spin_until(absl::FunctionRef<bool()> done) {
   if (done()) return true;
   const Clock::time_point deadline = Clock::now() + kSpinTime;
@@ -59,7 +61,9 @@ void Queue::post(Work work, std::vector<Fence> after) {
 void Queue::run(uint64_t number, const std::vector<Fence>& after, absl::FunctionRef<void()> work) {
   wait(number - 1);
   for (const Fence& fence : after) fence.wait();
+  ++running_tasks;
   work();
+  --running_tasks;
   finished_number_ = number;
   if (number < least_awaited_) return;
   const std::scoped_lock guard(lock_);
@@ -70,10 +74,14 @@ void Queue::run(uint64_t number, const std::vector<Fence>& after, absl::Function
 bool Queue::wait(uint64_t number, Clock::time_point deadline) {
   if (has_reached(number) || spin_until([&] { return has_reached(number); })) return true;
   std::unique_lock guard(lock_);
-  return finished_.wait_until(guard, deadline, [&] {
+  const unsigned counted = !is_stream_worker && deadline == Clock::time_point::max() ? 1 : 0;
+  waiting_program_threads += counted;
+  const bool reached = finished_.wait_until(guard, deadline, [&] {
     least_awaited_ = std::min<uint64_t>(least_awaited_, number);
     return has_reached(number);
   });
+  waiting_program_threads -= counted;
+  return reached;
 }
 
 void Queue::start_worker() {
@@ -83,7 +91,8 @@ void Queue::start_worker() {
 }
 
 void Queue::serve() {
-  pthread_setname_np(pthread_self(), "cuvet-stream");
+  pthread_setname_np(pthread_self(), "cuvet stream");
+  is_stream_worker = true;
   std::vector<Task> tasks;
   while (take_tasks(tasks)) {
     for (Task& task : tasks) run(task.number, task.after, [&] { std::exchange(task.work, nullptr)(); });

@@ -13,6 +13,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 namespace cuvet::cpu::runtime {
@@ -45,6 +46,10 @@ class Queue : public std::enable_shared_from_this<Queue> {
   bool is_idle() const { return has_reached(last_number_); }
   Fence end() { return {shared_from_this(), last_number_}; }
   bool wait(uint64_t number, Clock::time_point deadline = Clock::time_point::max());
+
+  // Of all queues.
+  static inline std::atomic<unsigned> running_tasks = 0;
+  static inline std::atomic<unsigned> waiting_program_threads = 0;  // with no deadline
 
  private:
   struct Task {

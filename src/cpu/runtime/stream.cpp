@@ -6,6 +6,8 @@
 
 #include <cstdlib>
 
+#include "cpu/exec/device_output.h"
+
 namespace cuvet::cpu::runtime {
 namespace {
 
@@ -106,6 +108,7 @@ void finish_work_at_exit() {
   for (int device = 0; device < settings().device_count; ++device) {
     for (const Fence& fence : device_fences(device)) fence.wait(deadline);
   }
+  flush_device_output();
 }
 
 // Exit handlers run newest first, and the libraries that running work loads register their own. A thread that calls
@@ -193,7 +196,7 @@ void synchronize(Stream& stream) {
   guard.unlock();
   for (const Fence& fence : fences) fence.wait();
   stream.queue->wait(last);
-  device_at(stream.device).use();
+  device_at(stream.device).use_results();
 }
 
 void wait_until_idle(int device) {
@@ -202,7 +205,7 @@ void wait_until_idle(int device) {
 
 void synchronize(Gpu& device) {
   wait_until_idle(device.index);
-  device.use();
+  device.use_results();
 }
 
 void reset_streams(int device) {

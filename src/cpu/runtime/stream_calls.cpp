@@ -1,6 +1,7 @@
 // The entry points that make, query and wait for streams, and that queue host functions in them.
 #include <algorithm>
 
+#include "cpu/exec/device_output.h"
 #include "cpu/runtime/operation.h"
 
 using namespace cuvet::cpu::runtime;
@@ -8,6 +9,7 @@ using namespace cuvet::cpu::runtime;
 namespace {
 
 void call_back(absl::FunctionRef<void()> callback) {
+  cuvet::cpu::flush_device_output();
   this_thread().in_callback = true;
   callback();
   this_thread().in_callback = false;
@@ -41,7 +43,7 @@ cudaError_t cuvet_cpu_enqueue(cudaStream_t handle, std::function<void()> work, c
     }
     forbid_while_capturing(*stream);
     run_in_order(*stream, work);
-    device_at(stream->device).use();
+    device_at(stream->device).use_results();
   });
   this_thread().last_error = last_error;
   return status;
@@ -139,7 +141,7 @@ cudaError_t cudaStreamQuery(cudaStream_t handle) {
     const auto stream = find_stream(handle);
     forbid_while_capturing(*stream);
     ready = is_idle(*stream);
-    device_at(stream->device).use();
+    device_at(stream->device).use_results();
   });
   return status == cudaSuccess && !ready ? cudaErrorNotReady : status;
 }
@@ -153,9 +155,8 @@ cudaError_t cudaStreamAddCallback(cudaStream_t handle, cudaStreamCallback_t call
     require(callback && flags == 0);
     const auto stream = find_stream(handle);
     forbid_while_capturing(*stream);
-    post(*stream, [=, &device = device_at(stream->device)] {
-      call_back([&] { callback(handle, device.failure(), data); });
-    });
+    post(*stream,
+         [=, &device = device_at(stream->device)] { call_back([&] { callback(handle, device.failure(), data); }); });
   });
 }
 }

@@ -208,7 +208,7 @@ void run(const Copy& copy, std::optional<cudaStream_t> handle) {
   run_in_order(*stream, [&] {
     if (device.failure() == cudaSuccess) checked();
   });
-  device.use();
+  device.use_results();
 }
 
 void run(const Fill& fill, std::optional<cudaStream_t> handle) {
