@@ -49,6 +49,12 @@ struct InlinedCall {
   uint32_t outer = ptx::kNone;     // the inlined call whose body holds this one
 };
 
+// Eight bytes of the parameter block that some access has as its root, or as a candidate.
+struct PointerParameter {
+  uint32_t offset = 0;
+  bool read = false, written = false;
+};
+
 struct Kernel {
   std::shared_ptr<const ptx::Module> module;
   uint32_t entry = 0;
@@ -59,6 +65,9 @@ struct Kernel {
   std::vector<InlinedCall> inlined_calls;
   std::vector<uint32_t> parameter_offsets;  // of each of the entry's parameters in the parameter block
   uint32_t parameter_bytes = 0;
+  std::vector<PointerParameter> pointer_parameters;  // by offset
+  // Whether it may reach global memory other than through those and the module's variables.
+  bool reads_anywhere = false, writes_anywhere = false;
 
   const ptx::Function& entry_function() const { return functions.at(entry); }
 };

@@ -67,6 +67,36 @@ void lay_out_parameters(Kernel& kernel) {
   kernel.parameter_bytes = end;
 }
 
+// Such as a copy that a tensor map describes, or a launch from the device.
+bool has_unseen_accesses(const ptx::Module& module, const Instruction& instruction) {
+  if (instruction.opcode != "call") return instruction.has("tensor") || instruction.opcode == "multimem";
+  const uint32_t callee = parts_of_call(instruction).function();
+  return callee != ptx::kNone && !module.functions[callee].has_body &&
+         module.functions[callee].name.find("cuda") != std::string::npos;
+}
+
+void summarize_accesses(Kernel& kernel) {
+  std::map<uint32_t, PointerParameter> parameters;
+  for (const Site& site : kernel.sites) {
+    if (site.access == Access::none || (site.space != ptx::Space::global && site.space != ptx::Space::generic))
+      continue;
+    const bool reads = site.access != Access::store, writes = site.access != Access::load;
+    for (const Root& root : site.candidates.empty() ? std::vector{site.root} : site.candidates) {
+      if (root.kind != Root::Kind::parameter) continue;
+      PointerParameter& parameter = parameters[root.index];
+      parameter = {root.index, parameter.read || reads, parameter.written || writes};
+    }
+    if (site.root.kind == Root::Kind::unknown || (site.root.kind == Root::Kind::reg && site.candidates.empty())) {
+      kernel.reads_anywhere |= reads;
+      kernel.writes_anywhere |= writes;
+    }
+  }
+  for (const auto& [offset, parameter] : parameters) kernel.pointer_parameters.push_back(parameter);
+  for (const auto& [index, function] : kernel.functions)
+    for (const Instruction& instruction : function.body)
+      if (has_unseen_accesses(*kernel.module, instruction)) kernel.reads_anywhere = kernel.writes_anywhere = true;
+}
+
 }  // namespace
 
 std::shared_ptr<const Kernel> prepare(std::shared_ptr<const ptx::Module> module, uint32_t entry) {
@@ -76,6 +106,7 @@ std::shared_ptr<const Kernel> prepare(std::shared_ptr<const ptx::Module> module,
   lay_out_parameters(*kernel);
   copy_reachable_functions(*kernel);
   for (const auto& [index, function] : kernel->functions) find_roots(*kernel, index);
+  summarize_accesses(*kernel);
   return kernel;
 }
 

@@ -1,0 +1,100 @@
+// Records launches, and answers the CPU device while it runs them.
+#include "check/kernel_launch.h"
+
+#include <fmt/core.h>
+
+#include <cstring>
+#include <deque>
+#include <mutex>
+
+#include "check/kernel_words.h"
+#include "report/settings.h"
+#include "report/writer.h"
+
+namespace cuvet::check {
+namespace {
+
+using instrument::Extent;
+using instrument::Violation;
+
+class CpuLaunch final : public instrument::LaunchMonitor {
+ public:
+  CpuLaunch(Checker& checker, KernelLaunch launch) : checker_(checker), launch_(std::move(launch)) {}
+
+  Extent find(uint64_t address) const override {
+    const BlockRef block = checker_.state.blocks.find(address);
+    if (!block) return {.state = Extent::State::foreign};
+    if (!block->holds(address) && block->base != address) return {};
+    return {block->live(launch_.sequence) ? Extent::State::live : Extent::State::freed, block->base, block->size_bytes};
+  }
+
+  void report(const Violation& violation) override {
+    const std::scoped_lock lock(mutex_);
+    violations_.push_back(violation);
+    violations_.back().text = texts_.emplace_back(violation.text);
+  }
+
+  void finish() override {
+    if (!violations_.empty()) report_violations(checker_, launch_, violations_);
+  }
+
+ private:
+  Checker& checker_;
+  const KernelLaunch launch_;
+  std::mutex mutex_;
+  std::vector<Violation> violations_;
+  std::deque<std::string> texts_;
+};
+
+class CpuMonitor final : public instrument::Monitor {
+ public:
+  explicit CpuMonitor(Checker& (*checker)()) : checker_(checker) {}
+
+  std::shared_ptr<instrument::LaunchMonitor> begin_launch(const std::shared_ptr<const instrument::Kernel>& kernel,
+                                                          const instrument::LaunchShape& shape,
+                                                          std::span<const std::byte> parameters,
+                                                          void* /*stream*/) override {
+    Checker& checker = checker_();
+    const std::string& name = kernel->entry_function().name;
+    record_launch(checker.state, *kernel, parameters);
+    if (!report::settings().checks_kernel(name)) {
+      list_unchecked_kernel(name, "the kernel filters leave it out");
+      return nullptr;
+    }
+    report::count_launch(name);
+    return std::make_shared<CpuLaunch>(checker,
+                                       KernelLaunch{kernel, shape, host::Stack::capture(), checker.state.blocks.now()});
+  }
+
+  void unsupported(std::string_view what, std::string_view remedy, std::string_view file, uint32_t line) override {
+    const report::SourceLocation in_kernel{.file = std::string(file), .line = static_cast<int>(line)};
+    report::unsupported(what, remedy, in_kernel.has_line() ? in_kernel : host::Stack::capture().location());
+  }
+
+ private:
+  Checker& (*checker_)();
+};
+
+}  // namespace
+
+void record_launch(State& state, const instrument::Kernel& kernel, std::span<const std::byte> parameters) {
+  if (kernel.writes_anywhere) return state.contents.assume_all_written();
+  for (const instrument::PointerParameter& parameter : kernel.pointer_parameters) {
+    if (!parameter.written) continue;
+    Address root = 0;
+    std::memcpy(&root, parameters.data() + parameter.offset, sizeof root);
+    if (root == 0) continue;
+    // A pointer that is not a block's base may have been shifted there from any other block.
+    const BlockRef block = state.blocks.find(root);
+    if (!block || block->base != root) return state.contents.assume_all_written();
+    state.contents.assume_written(*block);
+  }
+}
+
+void list_unchecked_kernel(std::string_view name, std::string_view why) {
+  report::unchecked(fmt::format("kernel `{}`", function_name(name)), why);
+}
+
+instrument::Monitor& make_monitor(Checker& (*checker)()) { return *new CpuMonitor(checker); }
+
+}  // namespace cuvet::check

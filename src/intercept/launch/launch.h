@@ -1,0 +1,40 @@
+// The one path of every kernel launch, whichever entry point it came through.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+#include <cuda.h>
+
+#include "check/checker.h"
+#include "instrument/monitor.h"
+#include "intercept/launch/registry.h"
+
+namespace cuvet::intercept {
+
+struct LaunchRequest {
+  const char* name = "";  // of the call, for reports
+  check::Api api = check::Api::kRuntime;
+  const void* function = nullptr;
+  instrument::Dim3 grid, block;
+  std::size_t shared_bytes = 0;
+  CUstream stream = nullptr;
+  void** arguments = nullptr;
+  void** extra = nullptr;  // the driver's other way to give them
+  CUlaunchAttribute* attributes = nullptr;
+  unsigned attribute_count = 0;
+  bool cooperative = false;
+};
+
+// `forward` launches the program's own kernel and returns the status.
+int launch(check::Checker& checker, const LaunchRequest& request, absl::FunctionRef<int()> forward);
+
+// configuration.cpp: reports why a launch failed.
+void report_failed_launch(check::Checker& checker, const LaunchRequest& request, const DeviceKernel* kernel,
+                          int status);
+
+// symbols.cpp: makes blocks of the variables of this code on the current device, if that has not been done.
+void adopt_symbols(check::Checker& checker, DeviceCode& code);
+
+// on_gpu.cpp: launches the kernel's checked twin. False means that the original must run, and why has been listed.
+bool launch_checked_on_gpu(check::Checker& checker, const LaunchRequest& request, DeviceKernel* kernel);
+
+}  // namespace cuvet::intercept

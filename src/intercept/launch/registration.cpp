@@ -1,0 +1,217 @@
+// The entry points through which device code and handles of kernels come into being.
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+
+#include <fstream>
+#include <iterator>
+
+#include "check/checker.h"
+#include "intercept/entry.h"
+#include "intercept/launch/registry.h"
+
+using cuvet::check::Api;
+using namespace cuvet::intercept;
+
+namespace {
+
+// Counts a call that touches none of the program's buffers, and runs `remember` if it worked.
+template <class Status, class Remember>
+Status remember_after(const Entry& entry, const char* name, Api api, Status status, const Remember& remember) {
+  if (!entry.checked()) return status;
+  if (status == 0) remember();
+  // Asking a module for a kernel is how programs learn whether it has one.
+  constexpr int kNotFound = 500;
+  entry.checker().conclude_plain(name, api, status == kNotFound ? 0 : status);
+  return status;
+}
+
+void add_code_from_file(const void* handle, const char* path) {
+  std::ifstream file(path, std::ios::binary);
+  const std::string contents(std::istreambuf_iterator<char>(file), {});
+  add_loaded_code(handle, contents.c_str());
+}
+
+void add_symbol(const Entry& entry, void** handle, const DeviceSymbol& symbol) {
+  if (!entry.checked()) return;
+  if (const auto code = find_code(handle)) code->symbols.push_back(symbol);
+}
+
+}  // namespace
+
+CUVET_EXPORT void** __cudaRegisterFatBinary(void* fatbin) {
+  const Entry entry;
+  void** handle = CUVET_BACKEND(__cudaRegisterFatBinary)(fatbin);
+  if (!entry.checked()) return handle;
+  auto code = std::make_shared<DeviceCode>();
+  code->registered = fatbin;
+  add_code(handle, std::move(code));
+  return handle;
+}
+
+CUVET_EXPORT void __cudaUnregisterFatBinary(void** handle) {
+  const Entry entry;
+  if (entry.checked()) remove_code(handle);
+  CUVET_BACKEND(__cudaUnregisterFatBinary)(handle);
+}
+
+CUVET_EXPORT void __cudaRegisterFunction(void** handle, const char* host_function, char* device_function,
+                                         const char* name, int thread_limit, uint3* thread, uint3* block,
+                                         dim3* block_shape, dim3* grid_shape, int* warp_size) {
+  const Entry entry;
+  if (entry.checked()) add_kernel(handle, name, DeviceKernel::Handle::kHostFunction, host_function);
+  CUVET_BACKEND(__cudaRegisterFunction)(handle, host_function, device_function, name, thread_limit, thread, block,
+                                        block_shape, grid_shape, warp_size);
+}
+
+CUVET_EXPORT void __cudaRegisterVar(void** handle, char* host_variable, char* device_address, const char* name,
+                                    int external, size_t size_bytes, int constant, int global) {
+  const Entry entry;
+  if (!external) add_symbol(entry, handle, {host_variable, name, size_bytes, false});
+  CUVET_BACKEND(__cudaRegisterVar)(handle, host_variable, device_address, name, external, size_bytes, constant, global);
+}
+
+CUVET_EXPORT void __cudaRegisterManagedVar(void** handle, void** host_pointer, char* device_address, const char* name,
+                                           int external, size_t size_bytes, int constant, int global) {
+  const Entry entry;
+  if (!external) add_symbol(entry, handle, {host_pointer, name, size_bytes, true});
+  CUVET_BACKEND(__cudaRegisterManagedVar)(handle, host_pointer, device_address, name, external, size_bytes, constant,
+                                          global);
+}
+
+CUVET_EXPORT cudaError_t __cudaGetKernel(cudaKernel_t* kernel, const void* host_function) {
+  const Entry entry;
+  const cudaError_t status = CUVET_BACKEND(__cudaGetKernel)(kernel, host_function);
+  if (entry.checked() && status == cudaSuccess) add_kernel_alias(host_function, *kernel);
+  return status;
+}
+
+CUVET_EXPORT cudaError_t cudaGetKernel(cudaKernel_t* kernel, const void* host_function) {
+  const Entry entry;
+  const cudaError_t status = backend<cudaError_t(cudaKernel_t*, const void*), "cudaGetKernel">()(kernel, host_function);
+  return remember_after(entry, "cudaGetKernel", Api::kRuntime, status,
+                        [&] { add_kernel_alias(host_function, *kernel); });
+}
+
+CUVET_EXPORT cudaError_t cudaGetFuncBySymbol(cudaFunction_t* function, const void* host_function) {
+  const Entry entry;
+  return remember_after(entry, "cudaGetFuncBySymbol", Api::kRuntime,
+                        CUVET_BACKEND(cudaGetFuncBySymbol)(function, host_function),
+                        [&] { add_kernel_alias(host_function, *function); });
+}
+
+CUVET_EXPORT cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code, cudaJitOption* jit_options,
+                                             void** jit_values, unsigned jit_count, cudaLibraryOption* options,
+                                             void** values, unsigned count) {
+  const Entry entry;
+  const cudaError_t status =
+      CUVET_BACKEND(cudaLibraryLoadData)(library, code, jit_options, jit_values, jit_count, options, values, count);
+  return remember_after(entry, "cudaLibraryLoadData", Api::kRuntime, status, [&] { add_loaded_code(*library, code); });
+}
+
+CUVET_EXPORT cudaError_t cudaLibraryLoadFromFile(cudaLibrary_t* library, const char* path, cudaJitOption* jit_options,
+                                                 void** jit_values, unsigned jit_count, cudaLibraryOption* options,
+                                                 void** values, unsigned count) {
+  const Entry entry;
+  const cudaError_t status =
+      CUVET_BACKEND(cudaLibraryLoadFromFile)(library, path, jit_options, jit_values, jit_count, options, values, count);
+  return remember_after(entry, "cudaLibraryLoadFromFile", Api::kRuntime, status,
+                        [&] { add_code_from_file(*library, path); });
+}
+
+CUVET_EXPORT cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel, cudaLibrary_t library, const char* name) {
+  const Entry entry;
+  return remember_after(entry, "cudaLibraryGetKernel", Api::kRuntime,
+                        CUVET_BACKEND(cudaLibraryGetKernel)(kernel, library, name),
+                        [&] { add_kernel(library, name, DeviceKernel::Handle::kKernel, *kernel); });
+}
+
+CUVET_EXPORT cudaError_t cudaLibraryUnload(cudaLibrary_t library) {
+  const Entry entry;
+  return remember_after(entry, "cudaLibraryUnload", Api::kRuntime, CUVET_BACKEND(cudaLibraryUnload)(library),
+                        [&] { remove_code(library); });
+}
+
+CUVET_EXPORT CUresult cuModuleLoad(CUmodule* module, const char* path) {
+  const Entry entry;
+  return remember_after(entry, "cuModuleLoad", Api::kDriver, CUVET_BACKEND(cuModuleLoad)(module, path),
+                        [&] { add_code_from_file(*module, path); });
+}
+
+CUVET_EXPORT CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  const Entry entry;
+  return remember_after(entry, "cuModuleLoadData", Api::kDriver, CUVET_BACKEND(cuModuleLoadData)(module, image),
+                        [&] { add_loaded_code(*module, image); });
+}
+
+CUVET_EXPORT CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count, CUjit_option* options,
+                                         void** values) {
+  const Entry entry;
+  const CUresult status = CUVET_BACKEND(cuModuleLoadDataEx)(module, image, count, options, values);
+  return remember_after(entry, "cuModuleLoadDataEx", Api::kDriver, status, [&] { add_loaded_code(*module, image); });
+}
+
+CUVET_EXPORT CUresult cuModuleLoadFatBinary(CUmodule* module, const void* image) {
+  const Entry entry;
+  return remember_after(entry, "cuModuleLoadFatBinary", Api::kDriver,
+                        CUVET_BACKEND(cuModuleLoadFatBinary)(module, image), [&] { add_loaded_code(*module, image); });
+}
+
+CUVET_EXPORT CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  const Entry entry;
+  return remember_after(entry, "cuModuleGetFunction", Api::kDriver,
+                        CUVET_BACKEND(cuModuleGetFunction)(function, module, name),
+                        [&] { add_kernel(module, name, DeviceKernel::Handle::kFunction, *function); });
+}
+
+CUVET_EXPORT CUresult cuModuleUnload(CUmodule module) {
+  const Entry entry;
+  return remember_after(entry, "cuModuleUnload", Api::kDriver, CUVET_BACKEND(cuModuleUnload)(module),
+                        [&] { remove_code(module); });
+}
+
+CUVET_EXPORT CUresult cuLibraryLoadData(CUlibrary* library, const void* code, CUjit_option* jit_options,
+                                        void** jit_values, unsigned jit_count, CUlibraryOption* options, void** values,
+                                        unsigned count) {
+  const Entry entry;
+  const CUresult status =
+      CUVET_BACKEND(cuLibraryLoadData)(library, code, jit_options, jit_values, jit_count, options, values, count);
+  return remember_after(entry, "cuLibraryLoadData", Api::kDriver, status, [&] { add_loaded_code(*library, code); });
+}
+
+CUVET_EXPORT CUresult cuLibraryLoadFromFile(CUlibrary* library, const char* path, CUjit_option* jit_options,
+                                            void** jit_values, unsigned jit_count, CUlibraryOption* options,
+                                            void** values, unsigned count) {
+  const Entry entry;
+  const CUresult status =
+      CUVET_BACKEND(cuLibraryLoadFromFile)(library, path, jit_options, jit_values, jit_count, options, values, count);
+  return remember_after(entry, "cuLibraryLoadFromFile", Api::kDriver, status,
+                        [&] { add_code_from_file(*library, path); });
+}
+
+CUVET_EXPORT CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* name) {
+  const Entry entry;
+  return remember_after(entry, "cuLibraryGetKernel", Api::kDriver,
+                        CUVET_BACKEND(cuLibraryGetKernel)(kernel, library, name),
+                        [&] { add_kernel(library, name, DeviceKernel::Handle::kKernel, *kernel); });
+}
+
+CUVET_EXPORT CUresult cuLibraryGetModule(CUmodule* module, CUlibrary library) {
+  const Entry entry;
+  return remember_after(entry, "cuLibraryGetModule", Api::kDriver, CUVET_BACKEND(cuLibraryGetModule)(module, library),
+                        [&] {
+                          if (auto code = find_code(library)) add_code(*module, std::move(code));
+                        });
+}
+
+CUVET_EXPORT CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
+  const Entry entry;
+  return remember_after(entry, "cuKernelGetFunction", Api::kDriver,
+                        CUVET_BACKEND(cuKernelGetFunction)(function, kernel),
+                        [&] { add_kernel_alias(kernel, *function); });
+}
+
+CUVET_EXPORT CUresult cuLibraryUnload(CUlibrary library) {
+  const Entry entry;
+  return remember_after(entry, "cuLibraryUnload", Api::kDriver, CUVET_BACKEND(cuLibraryUnload)(library),
+                        [&] { remove_code(library); });
+}

@@ -1,0 +1,161 @@
+#include "intercept/launch/registry.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <fmt/core.h>
+
+#include "ptx/module.h"
+
+namespace cuvet::intercept {
+namespace {
+
+// A kernel as it was registered. Its DeviceKernel is made when it is first looked up.
+struct KernelRecord {
+  std::shared_ptr<DeviceCode> code;
+  const char* name = "";
+  std::shared_ptr<DeviceKernel> kernel;
+};
+
+struct CodeRegistry {
+  std::mutex mutex;
+  absl::flat_hash_map<const void*, std::shared_ptr<DeviceCode>> code;
+  absl::flat_hash_map<const void*, KernelRecord> kernels;
+};
+
+CodeRegistry& code_registry() {
+  static auto& registry = *new CodeRegistry;
+  return registry;
+}
+
+std::shared_ptr<DeviceKernel> make_kernel(const KernelRecord& record, DeviceKernel::Handle kind, const void* handle) {
+  auto kernel = std::make_shared<DeviceKernel>();
+  kernel->code = record.code;
+  kernel->name = record.name;
+  kernel->kind = kind;
+  kernel->handle = handle;
+  return kernel;
+}
+
+void keep_only_ptx(DeviceCode& code, ptx::Fatbin& fatbin) {
+  for (ptx::FatbinEntry& entry : fatbin)
+    entry.payload =
+        entry.kind == ptx::FatbinEntry::Kind::kPtx
+            ? std::string_view(*code.copied_payloads.emplace_back(std::make_unique<std::string>(entry.payload)))
+            : std::string_view();
+}
+
+// PTX for an older target may hold other code than the machine code that the driver would run: __CUDA_ARCH__ differs.
+std::string why_ptx_does_not_serve(const ptx::Image& image, unsigned architecture) {
+  const ptx::FatbinEntry* machine_code = ptx::choose_machine_code(image.own, architecture);
+  const ptx::FatbinEntry* text = ptx::choose_ptx(image.own, architecture);
+  const std::string remedy =
+      fmt::format("build it with -arch=sm_{0} (CMake: CMAKE_CUDA_ARCHITECTURES={0}, without -real)", architecture);
+  const std::string no_ptx = "its binary holds no PTX for this GPU; " + remedy;
+  for (const ptx::Fatbin& unit : image.units)
+    if (const ptx::FatbinEntry* of_unit = ptx::choose_ptx(unit, architecture); of_unit && !text) text = of_unit;
+  if (!text) return no_ptx;
+  const auto has_machine_code_for = [&](uint32_t target) {
+    return std::ranges::any_of(image.own, [&](const ptx::FatbinEntry& entry) {
+      return entry.kind == ptx::FatbinEntry::Kind::kMachineCode && entry.architecture == target;
+    });
+  };
+  // With a single pair, such as arch=compute_75,code=sm_90, the machine code was made from this very PTX.
+  const bool differs =
+      machine_code && (machine_code->reach > text->reach ||
+                       (machine_code->architecture != text->architecture && has_machine_code_for(text->architecture)));
+  if (!differs) return {};
+  return fmt::format("this GPU runs its machine code for sm_{}, but its PTX is for compute_{}; {}",
+                     machine_code->architecture, text->architecture, remedy);
+}
+
+}  // namespace
+
+void add_code(const void* handle, std::shared_ptr<DeviceCode> code) {
+  CodeRegistry& registry = code_registry();
+  const std::scoped_lock lock(registry.mutex);
+  registry.code[handle] = std::move(code);
+}
+
+void add_loaded_code(const void* handle, const void* image) {
+  auto code = std::make_shared<DeviceCode>();
+  try {
+    code->copy = ptx::read_image(image);
+  } catch (const ptx::Error&) {
+    code->copy = {};  // the back end took it, so it runs, as a kernel without PTX does
+  }
+  keep_only_ptx(*code, code->copy.own);
+  for (ptx::Fatbin& unit : code->copy.units) keep_only_ptx(*code, unit);
+  remove_code(handle);  // a context that was destroyed took its modules along
+  add_code(handle, std::move(code));
+}
+
+void remove_code(const void* handle) {
+  std::vector<KernelRecord> removed;  // destroyed once the lock is free
+  CodeRegistry& registry = code_registry();
+  const std::scoped_lock lock(registry.mutex);
+  const auto code = registry.code.extract(handle);
+  if (!code) return;
+  for (const void* kernel : code.mapped()->handles) {
+    const auto found = registry.kernels.find(kernel);
+    if (found != registry.kernels.end() && found->second.code == code.mapped())
+      removed.push_back(std::move(registry.kernels.extract(found).mapped()));
+  }
+}
+
+std::shared_ptr<DeviceCode> find_code(const void* handle) {
+  CodeRegistry& registry = code_registry();
+  const std::scoped_lock lock(registry.mutex);
+  const auto found = registry.code.find(handle);
+  return found == registry.code.end() ? nullptr : found->second;
+}
+
+void add_kernel(const void* code_handle, const char* name, DeviceKernel::Handle kind, const void* handle) {
+  CodeRegistry& registry = code_registry();
+  const std::scoped_lock lock(registry.mutex);
+  const auto code = registry.code.find(code_handle);
+  if (code == registry.code.end()) return static_cast<void>(registry.kernels.erase(handle));
+  KernelRecord& record = registry.kernels[handle];
+  // Several units may register one template's stub, and the runtime keeps the first.
+  if (record.code == code->second || (record.code && kind == DeviceKernel::Handle::kHostFunction)) return;
+  record = {code->second, name};
+  if (kind != DeviceKernel::Handle::kHostFunction) record.kernel = make_kernel(record, kind, handle);
+  code->second->handles.push_back(handle);
+}
+
+void add_kernel_alias(const void* handle, const void* alias) {
+  const std::shared_ptr<DeviceKernel> kernel = find_kernel(handle);
+  CodeRegistry& registry = code_registry();
+  const std::scoped_lock lock(registry.mutex);
+  if (!kernel) return static_cast<void>(registry.kernels.erase(alias));
+  KernelRecord& record = registry.kernels[alias];
+  if (record.kernel == kernel) return;
+  record = {kernel->code, "", kernel};
+  kernel->code->handles.push_back(alias);
+}
+
+std::shared_ptr<DeviceKernel> find_kernel(const void* handle) {
+  CodeRegistry& registry = code_registry();
+  const std::scoped_lock lock(registry.mutex);
+  const auto found = registry.kernels.find(handle);
+  if (found == registry.kernels.end()) return nullptr;
+  KernelRecord& record = found->second;
+  if (!record.kernel) record.kernel = make_kernel(record, DeviceKernel::Handle::kHostFunction, handle);
+  return record.kernel;
+}
+
+DeviceCode::Parsed parse_code(DeviceCode& code, unsigned architecture) {
+  const std::scoped_lock lock(code.mutex);
+  const auto known = std::ranges::find(code.parsed, architecture, &DeviceCode::Parsed::architecture);
+  if (known != code.parsed.end()) return *known;
+  DeviceCode::Parsed parsed{.architecture = architecture};
+  try {
+    const ptx::Image image = code.registered ? ptx::read_image(code.registered) : code.copy;
+    parsed.why_unchecked = why_ptx_does_not_serve(image, architecture);
+    if (parsed.why_unchecked.empty())
+      parsed.module = std::make_shared<const ptx::Module>(*ptx::load(image, architecture));
+  } catch (const ptx::Error& error) {
+    parsed.why_unchecked = fmt::format("its PTX could not be read: {}", error.what());
+  }
+  return code.parsed.emplace_back(std::move(parsed));
+}
+
+}  // namespace cuvet::intercept

@@ -1,0 +1,76 @@
+// The program's device code, by the handles that it uses for it.
+//
+// Registration only remembers addresses, since a framework registers thousands of kernels and launches few. A module
+// is parsed, and a kernel analysed, when it is first needed.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "check/block.h"
+#include "instrument/kernel.h"
+#include "ptx/fatbin.h"
+
+namespace cuvet::gpu {
+class KernelCache;
+}
+
+namespace cuvet::intercept {
+
+// A variable that nvcc's start-up code registers.
+struct DeviceSymbol {
+  const void* host_variable = nullptr;  // of a managed one: the host's pointer to it
+  const char* name = "";
+  std::size_t size_bytes = 0;
+  bool managed = false;
+};
+
+// A fatbin, module or library.
+struct DeviceCode {
+  // Either the program keeps the code where it is, or `copy` holds its PTX.
+  const void* registered = nullptr;
+  ptx::Image copy;
+  std::vector<std::unique_ptr<std::string>> copied_payloads;
+
+  std::vector<DeviceSymbol> symbols;
+  std::vector<const void*> handles;  // of its kernels
+
+  struct Parsed {
+    unsigned architecture = 0;
+    std::shared_ptr<const ptx::Module> module;
+    std::string why_unchecked;  // if there is no module
+  };
+  std::mutex mutex;  // guards what follows
+  std::vector<Parsed> parsed;
+  std::vector<check::BlockRef> symbol_blocks;  // by device: the first of them, which lives as long as the others
+};
+
+struct DeviceKernel {
+  enum class Handle : std::uint8_t { kHostFunction, kFunction, kKernel };  // the stub, a CUfunction, a CUkernel
+
+  std::shared_ptr<DeviceCode> code;
+  std::string name;  // mangled
+  Handle kind = Handle::kHostFunction;
+  const void* handle = nullptr;
+  std::once_flag made_cache;
+  std::shared_ptr<gpu::KernelCache> on_gpu;
+};
+
+void add_code(const void* handle, std::shared_ptr<DeviceCode> code);
+// Copies the PTX of an image that the program may free.
+void add_loaded_code(const void* handle, const void* image);
+void remove_code(const void* handle);
+std::shared_ptr<DeviceCode> find_code(const void* handle);
+
+void add_kernel(const void* code_handle, const char* name, DeviceKernel::Handle kind, const void* handle);
+// Makes `alias` one more handle of the kernel that `handle` names.
+void add_kernel_alias(const void* handle, const void* alias);
+std::shared_ptr<DeviceKernel> find_kernel(const void* handle);
+
+// The code's PTX for a GPU of this architecture, parsed once.
+DeviceCode::Parsed parse_code(DeviceCode& code, unsigned architecture);
+
+}  // namespace cuvet::intercept
