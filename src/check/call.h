@@ -109,6 +109,8 @@ struct Call {
   bool is_copy = false;
   // A failure is an answer here, not an api-error.
   bool may_fail = false;
+  // The entry point has reported a finding of its own, and the call is to be refused.
+  bool refused = false;
   std::optional<InvalidArgument> invalid;
 
   Operand& add(const Operand& operand) { return operands.emplace_back(operand); }

@@ -224,6 +224,10 @@ void raise(const Objection& objection) {
 Inspection Checker::inspect(Call& call) {
   report::count_call();
   Inspection inspection{call};
+  if (call.refused) {
+    refuse(inspection, invalid_value_status(call.api), state, back_end);
+    return inspection;
+  }
   if (call.invalid) {
     const InvalidArgument& invalid = *call.invalid;
     raise({.kind = report::Kind::kInvalidArgument,

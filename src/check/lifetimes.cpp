@@ -248,11 +248,31 @@ void adopt(Checker& checker, const char* name, Api api, Memory memory, Address b
   checker.state.blocks.add(std::move(block));
 }
 
+void adopt_symbol(Checker& checker, Address base, std::size_t size_bytes, const void* shadow) {
+  const BlockRef known = checker.state.blocks.find(base);
+  if (size_bytes == 0 || (known && known->live() && known->base == base)) return;
+  const std::string name = host::find_object(address_of(shadow)).name();
+  auto block = std::make_shared<Block>();
+  block->base = base;
+  block->size_bytes = size_bytes;
+  block->memory =
+      checker.back_end.owner_of(base) == BackEnd::Owner::kHostAndDevice ? Memory::kManaged : Memory::kSymbol;
+  block->device = checker.back_end.current_device(Api::kRuntime);
+  block->symbol_name = name.empty() ? "symbol" : strdup(name.c_str());
+  checker.state.blocks.add(std::move(block));
+}
+
 void disown(Checker& checker, Address base, std::size_t size_bytes) {
   Blocks& blocks = checker.state.blocks;
   for (BlockRef block = blocks.next_above(base - 1); block && block->base - base < size_bytes;
        block = blocks.next_above(block->base))
     if (block->memory == Memory::kRegistered || block->memory == Memory::kMapped) blocks.remove(block);
+}
+
+int refuse_wrong_free(Checker& checker, const FreeRequest& request, const BlockRef& block) {
+  block->blamed = true;
+  return refuse_free(checker, request,
+                     {.kind = report::Kind::kInvalidFree, .word = [&] { return word_bad_free(request, block); }});
 }
 
 int deallocate(Checker& checker, const FreeRequest& request, absl::FunctionRef<int()> forward) {
@@ -273,11 +293,7 @@ int deallocate(Checker& checker, const FreeRequest& request, absl::FunctionRef<i
   if (block->graph_owned || (request.stream && checker.back_end.is_capturing(*request.stream))) return really_free();
 
   const bool again = !block->live() && request.address == block->base;
-  if (!again && !is_freed_by(*block, request)) {
-    block->blamed = true;
-    return refuse_free(checker, request,
-                       {.kind = report::Kind::kInvalidFree, .word = [&] { return word_bad_free(request, block); }});
-  }
+  if (!again && !is_freed_by(*block, request)) return refuse_wrong_free(checker, request, block);
   if (!state.blocks.mark_freed(block, request.name, host::Stack::capture(), request.stream.value_or(nullptr)))
     return refuse_free(checker, request,
                        {.kind = report::Kind::kDoubleFree, .word = [&] { return word_double_free(request, block); }});
@@ -302,6 +318,12 @@ void end_device(Checker& checker, const char* name, int device) {
 void end_context(Checker& checker, const char* name, void* context) {
   end_blocks(checker, name,
              [&](const Block& block) { return context && block.context == context && !block.stream_ordered; });
+}
+
+void end_unknown_blocks(Checker& checker, const char* name, int device) {
+  end_blocks(checker, name, [&](const Block& block) {
+    return block.device == device && block.context && checker.back_end.owner_of(block.base) == BackEnd::Owner::kNobody;
+  });
 }
 
 BlockRef find_current_block(const State& state, BackEnd& back_end, Address address) {

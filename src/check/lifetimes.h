@@ -33,6 +33,8 @@ int allocate(Checker& checker, const AllocationRequest& request, absl::FunctionR
 // Adds memory that was made in another way, and has no red zone: registered, mapped, or a graph's.
 void adopt(Checker& checker, const char* name, Api api, Memory memory, Address base, std::size_t size_bytes,
            const void* holder = nullptr, bool graph_owned = false);
+// Adds a __device__ or __constant__ variable, unless it is known. `shadow` is the host variable that stands for it.
+void adopt_symbol(Checker& checker, Address base, std::size_t size_bytes, const void* shadow);
 // Forgets registered or mapped memory that starts in the range.
 void disown(Checker& checker, Address base, std::size_t size_bytes = 1);
 
@@ -47,9 +49,14 @@ struct FreeRequest {
 // `forward` makes the real call, which is put off while the block is in quarantine.
 int deallocate(Checker& checker, const FreeRequest& request, absl::FunctionRef<int()> forward);
 
+// Reports that the call cannot free this block, and returns the status to refuse it with.
+int refuse_wrong_free(Checker& checker, const FreeRequest& request, const BlockRef& block);
+
 // Ends the life of what belongs to a device that is about to be reset, or to a context that is about to be destroyed.
 void end_device(Checker& checker, const char* name, int device);
 void end_context(Checker& checker, const char* name, void* context);
+// The same for the blocks of a device that the back end no longer knows, whichever context they were in.
+void end_unknown_blocks(Checker& checker, const char* name, int device);
 
 // Like Blocks::find, but without a released block whose address has gone to someone else.
 BlockRef find_current_block(const State& state, BackEnd& back_end, Address address);

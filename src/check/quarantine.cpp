@@ -24,20 +24,15 @@ void set_host_protection(const Block& block, int protection) {
 bool Quarantine::take(BackEnd& back_end, const BlockRef& block, Api api, std::optional<Stream> stream) {
   // A GPU's driver manages the protection of managed pages itself, and only a real free takes them from the host.
   if (block->memory == Memory::kManaged && report::settings().device == report::Device::kGpu) return false;
-  if (reserved_bytes(*block) > kMostBytes) return false;
+  if (reserved_bytes(*block) > kMostBytes || (stream && !block->stream_ordered)) return false;
   const std::optional<void*> ticket = back_end.hold(*block, api, stream);
   if (!ticket) return false;
   if (!stream) set_host_protection(*block, PROT_NONE);
-  {
-    const std::lock_guard lock(mutex_);
-    held_.push_back({block, api, *ticket});
-    held_bytes_ += reserved_bytes(*block);
-  }
-  while (std::optional<Held> oldest = take_oldest_if_over(kMostBytes, kMostBlocks)) {
+  Line& line = stream ? stream_ordered_ : blocking_;
+  join(line, {block, api, *ticket});
+  while (std::optional<Held> oldest = take_oldest_if_over(line, kMostBytes, kMostBlocks)) {
     if (release(back_end, *oldest, false)) continue;
-    const std::lock_guard lock(mutex_);
-    held_bytes_ += reserved_bytes(*oldest->block);
-    held_.push_back(std::move(*oldest));
+    join(line, std::move(*oldest));
     break;
   }
   return true;
@@ -45,17 +40,25 @@ bool Quarantine::take(BackEnd& back_end, const BlockRef& block, Api api, std::op
 
 bool Quarantine::release_all(BackEnd& back_end) {
   bool held_any = false;
-  for (; const std::optional<Held> oldest = take_oldest_if_over(0, 0); held_any = true)
-    release(back_end, *oldest, true);
+  for (Line* line : {&blocking_, &stream_ordered_})
+    for (; const std::optional<Held> oldest = take_oldest_if_over(*line, 0, 0); held_any = true)
+      release(back_end, *oldest, true);
   return held_any;
 }
 
-std::optional<Quarantine::Held> Quarantine::take_oldest_if_over(std::size_t most_bytes, std::size_t most_blocks) {
+void Quarantine::join(Line& line, Held held) {
   const std::lock_guard lock(mutex_);
-  if (held_bytes_ <= most_bytes && held_.size() <= most_blocks) return std::nullopt;
-  Held oldest = std::move(held_.front());
-  held_.pop_front();
-  held_bytes_ -= reserved_bytes(*oldest.block);
+  line.bytes += reserved_bytes(*held.block);
+  line.held.push_back(std::move(held));
+}
+
+std::optional<Quarantine::Held> Quarantine::take_oldest_if_over(Line& line, std::size_t most_bytes,
+                                                                std::size_t most_blocks) {
+  const std::lock_guard lock(mutex_);
+  if (line.bytes <= most_bytes && line.held.size() <= most_blocks) return std::nullopt;
+  Held oldest = std::move(line.held.front());
+  line.held.pop_front();
+  line.bytes -= reserved_bytes(*oldest.block);
   return oldest;
 }
 

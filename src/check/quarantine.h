@@ -32,12 +32,17 @@ class Quarantine {
     void* ticket;
   };
   bool release(BackEnd& back_end, const Held& held, bool wait);
-  std::optional<Held> take_oldest_if_over(std::size_t most_bytes, std::size_t most_blocks);
+  struct Line {
+    std::deque<Held> held;
+    std::size_t bytes = 0;
+  };
+  void join(Line& line, Held held);
+  std::optional<Held> take_oldest_if_over(Line& line, std::size_t most_bytes, std::size_t most_blocks);
 
   Blocks& blocks_;
   std::mutex mutex_;
-  std::deque<Held> held_;
-  std::size_t held_bytes_ = 0;
+  // Kept apart, so that a stream-ordered free never leads to one that waits for the device.
+  Line blocking_, stream_ordered_;
 };
 
 }  // namespace cuvet::check

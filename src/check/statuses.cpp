@@ -7,6 +7,7 @@
 #include <span>
 
 #include "check/rules.h"
+#include "report/settings.h"
 
 namespace cuvet::check {
 namespace {
@@ -145,10 +146,13 @@ void report_failure(BackEnd& back_end, const char* name, Api api, int status, st
     const BackEnd::StatusText text = back_end.explain(api, status);
     const Meaning* meaning = meaning_of(api, status);
     const std::string why = meaning ? meaning->text : text.meaning;
+    std::string help = meaning && *meaning->help ? meaning->help : "check the status that this call returns";
+    if (is_cuda(api) && status == kOutOfMemoryStatus && report::settings().device == report::Device::kCpu)
+      help += "; --device-memory sets how much the CPU device has";
     return report::Finding{
         .severity = report::Severity::kWarning,
         .message = fmt::format("{}{} failed with {}{}{}", name, detail, text.name, why.empty() ? "" : ": ", why),
-        .help = meaning && *meaning->help ? meaning->help : "check the status that this call returns",
+        .help = help,
         .notes = notes};
   };
   constexpr report::Kind kKind = report::Kind::kApiError;
