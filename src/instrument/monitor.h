@@ -64,6 +64,13 @@ struct Violation {
   std::string_view text;
 };
 
+// Bytes of global memory that a launch has accessed, every one of them.
+struct Touch {
+  uint64_t begin = 0, end = 0;
+  uint32_t site = ptx::kNone;  // one that accessed them
+  Access access = Access::load;
+};
+
 // One launch. Called from any of the device's threads, at once.
 class LaunchMonitor {
  public:
@@ -71,6 +78,9 @@ class LaunchMonitor {
   virtual Extent find(uint64_t address) const = 0;
   // Called when the grid has ended, once for each kind and site.
   virtual void report(const Violation& violation) = 0;
+  // Called under Checks::all when the grid has ended, in any order and any number of times. Ranges may overlap, and
+  // some may be left out, but none may be widened: they are compared with other streams' and with the host's.
+  virtual void touched(std::span<const Touch> /*touches*/) {}
   // Called last.
   virtual void finish() = 0;
 };
