@@ -27,10 +27,11 @@ def cuvet_frames():
             frame = frame.older()
 
 def cuvet_show_error(event):
-    if getattr(event, "stop_signal", "") != "SIGTRAP" or not os.path.exists("{0}/{1}"):
+    if not os.path.exists("{0}/{1}"):
         return
     with open("{0}/{1}", encoding="utf-8", errors="replace") as file:
         places = file.read().splitlines()
+    os.remove("{0}/{1}")
     frames = list(cuvet_frames())
     matches = [entry for place in places for entry in frames if place in entry[2]]
     thread, frame, _ = (matches or frames)[0]

@@ -76,13 +76,15 @@ struct DeviceCode {
   bool has_lines = false;
 };
 
+bool has_line_directive(std::string_view text) { return text.find(".loc ") != text.npos || text.find(".loc\t") != text.npos; }
+
 void survey_fatbin(const ptx::Fatbin& fatbin, DeviceCode& code) {
   for (const ptx::FatbinEntry& entry : fatbin) {
     if (entry.kind == ptx::FatbinEntry::Kind::kMachineCode)
       code.machine_targets.insert(fmt::format("sm_{}", entry.architecture));
     if (entry.kind != ptx::FatbinEntry::Kind::kPtx) continue;
     code.ptx_targets.insert(fmt::format("compute_{}", entry.architecture));
-    code.has_lines = code.has_lines || ptx::unpack(entry).find("\t.loc") != std::string::npos;
+    code.has_lines = code.has_lines || has_line_directive(ptx::unpack(entry));
   }
 }
 

@@ -144,7 +144,7 @@ constexpr OptionSpec kOptions[] = {
   {"threads", "N", "worker threads of the CPU device (one a core)", false,
    [](Options& o, Value v) { o.settings.threads = whole_number(v, 1, 1024); }},
   {"device-count", "N", "how many devices the CPU device emulates (1)", false,
-   [](Options& o, Value v) { o.settings.device_count = whole_number(v, 1, 16); }},
+   [](Options& o, Value v) { o.settings.device_count = whole_number(v, 1, 8); }},
   {"device-memory", "SIZE", "the memory of each emulated device, such as 4G", false,
    [](Options& o, Value v) { o.settings.device_memory_bytes = size_bytes(v); }},
   {"print-fortran-flags", "", "print what a gfortran link line needs", true, [](Options& o, Value) { o.action = Action::kFortranFlags; }},

@@ -9,8 +9,11 @@ import shutil
 import subprocess
 import urllib.parse
 import xml.etree.ElementTree as ET
+from pathlib import Path
 
+import attr
 import pytest
+import sarif_om
 from harness import CUVET, PROGRAMS, run
 from launcher import ENVIRONMENT, SOURCE, call, cuvet, line, scenarios
 
@@ -34,10 +37,9 @@ def odd_program(tmp_path_factory):
     (repository / ODD_FOLDER).mkdir()
     source = repository / ODD_FOLDER / "a#b.cpp"
     source.write_text(ODD_SOURCE)
-    flags = cuvet("--print-fortran-flags").stdout  # they name the toolkit's libraries
-    include = os.path.dirname(os.path.realpath(shutil.which("nvcc"))) + "/../include"
-    script = f'g++ -g -I"$1" "$2" -o app {flags}'
-    call("sh", "-c", script, "sh", include, source, cwd=source.parent, check=True)
+    toolkit = Path(shutil.which("nvcc")).resolve().parents[1]
+    flags = [f"-I{toolkit}/include", f"-L{toolkit}/lib64", "-lcudart"]
+    call("g++", "-g", source, "-o", "app", *flags, cwd=source.parent, check=True)
     return source.parent / "app", source
 
 
@@ -85,6 +87,23 @@ def test_sarif_points_into_the_repository(odd_program, tmp_path):
     assert log["runs"][0]["tool"]["driver"]["rules"][only["ruleIndex"]]["id"] == only["ruleId"] == "double-free"
     assert {note["physicalLocation"]["region"]["startLine"] for note in only["relatedLocations"]} == {4, 6}
     assert result.findings[0]["location"]["file"] == str(source) and "`größe`" in only["message"]["text"]
+
+
+def test_sarif_uses_the_schemas_names(tmp_path):
+    run(scenarios(), "double-free", "leak", "overrun", options=["--sarif", tmp_path / "r.sarif"])
+    schema = [
+        {field.metadata["schema_property_name"]: field.default is attr.NOTHING for field in attr.fields(kind)}
+        for kind in vars(sarif_om).values()
+        if isinstance(kind, type) and attr.has(kind)
+    ]
+
+    def fits_some_type(value):
+        assert any(
+            {name for name, required in kind.items() if required} <= value.keys() <= kind.keys() for kind in schema
+        ) or value.keys() == {"SRCROOT"}, value.keys()
+        return value
+
+    assert len(json.loads((tmp_path / "r.sarif").read_text(), object_hook=fits_some_type)["runs"][0]["results"]) == 3
 
 
 def test_junit_keeps_source_text_as_text(odd_program, tmp_path):
