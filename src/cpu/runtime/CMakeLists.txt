@@ -12,6 +12,7 @@ add_library(cuvet-cpu SHARED)
 cuvet_sources(cuvet-cpu cuda_headers)
 target_link_libraries(cuvet-cpu PRIVATE cuvet_exec cuvet_instrument cuvet_ptx absl::flat_hash_map absl::function_ref
                                         fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_definitions(cuvet-cpu PRIVATE CUVET_CUDA_ROOT="${CUVET_CUDA_ROOT}")
 target_include_directories(cuvet-cpu PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 # NVIDIA's headers mark nothing as exported, so exports.map does. Entry points that call each other stay in here.
 set_target_properties(cuvet-cpu PROPERTIES CXX_VISIBILITY_PRESET default

@@ -23,7 +23,7 @@ namespace {
 
 // Constant-initialized, since the first call may come before this library's constructors.
 constinit Settings requested_settings;
-constinit std::atomic<bool> forked_after_use = false;
+constinit std::atomic<bool> initialized = false, forked_after_use = false;
 
 // Half of the machine's memory, so that a program that fills the device leaves room for its host copies.
 size_t default_device_memory() {
@@ -45,6 +45,7 @@ std::array<Gpu*, kMaxDevices> make_devices() {
   pthread_atfork(nullptr, nullptr, [] { forked_after_use = true; });
   std::array<Gpu*, kMaxDevices> made{};
   for (int index = 0; index < settings().device_count; ++index) made[index] = new Gpu(index);
+  initialized = true;
   return made;
 }
 
@@ -70,6 +71,8 @@ const Settings& settings() {
   static const Settings in_force = with_defaults(requested_settings);
   return in_force;
 }
+
+bool is_initialized() { return initialized; }
 
 bool is_forked_child() { return forked_after_use; }
 
@@ -177,7 +180,10 @@ cudaError_t cudaDriverGetVersion(int* version) {
 cudaError_t cudaRuntimeGetVersion(int* version) { return cudaDriverGetVersion(version); }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  return query([&] { deref(count) = settings().device_count; });
+  return query([&] {
+    device_at(0);
+    deref(count) = settings().device_count;
+  });
 }
 
 cudaError_t cudaGetDevice(int* device) {
@@ -313,10 +319,4 @@ cudaError_t cudaProfilerStart() {
 cudaError_t cudaProfilerStop() {
   return api([] {});
 }
-
-// Names that CUDA 12 still had.
-cudaError_t cudaThreadSynchronize() { return cudaDeviceSynchronize(); }
-cudaError_t cudaThreadExit() { return cudaDeviceReset(); }
-cudaError_t cudaThreadSetLimit(cudaLimit limit, size_t value) { return cudaDeviceSetLimit(limit, value); }
-cudaError_t cudaThreadGetLimit(size_t* value, cudaLimit limit) { return cudaDeviceGetLimit(value, limit); }
 }

@@ -34,6 +34,9 @@ inline constexpr int kGreatestPriority = -5;
 
 const Settings& settings();
 
+// Whether anything has asked for a device yet.
+bool is_initialized();
+
 // As on a GPU, a child that was forked after CUDA was first used cannot use it.
 bool is_forked_child();
 
@@ -55,6 +58,7 @@ class Gpu final : public Device {
   bool is_active() const { return active_; }
   cudaError_t failure() const { return failure_; }
   void record_failure(cudaError_t status);
+  void forget_failure() { failure_ = cudaSuccess; }
 
   size_t limit(cudaLimit which) const;
   void set_limit(cudaLimit which, size_t value);

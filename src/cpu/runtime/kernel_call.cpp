@@ -124,6 +124,26 @@ void launch(const cudaKernelNodeParamsV2& parameters, cudaStream_t handle, bool 
   issue(*stream, make_call(parameters, cooperative));
 }
 
+// The attributes that are left alone only tune speed.
+void launch(const cudaKernelNodeParamsV2& parameters, cudaStream_t stream,
+            std::span<const cudaLaunchAttribute> attributes) {
+  bool cooperative = false;
+  std::vector<cudaEvent_t> events;
+  for (const cudaLaunchAttribute& attribute : attributes) {
+    const cudaLaunchAttributeValue& value = attribute.val;
+    if (attribute.id == cudaLaunchAttributeCooperative) cooperative = value.cooperative != 0;
+    if (attribute.id == cudaLaunchAttributeProgrammaticEvent) events.push_back(value.programmaticEvent.event);
+    if (attribute.id == cudaLaunchAttributeLaunchCompletionEvent) events.push_back(value.launchCompletionEvent.event);
+    if (attribute.id == cudaLaunchAttributeClusterDimension &&
+        (value.clusterDim.x > 1 || value.clusterDim.y > 1 || value.clusterDim.z > 1)) {
+      unsupported("a kernel is launched in clusters of blocks, which the CPU device (compute capability 8.0) lacks",
+                  "run it with `--device gpu`, or take the path for devices without `cudaDevAttrClusterLaunch`");
+    }
+  }
+  launch(parameters, stream, cooperative);
+  for (cudaEvent_t event : events) succeed(cudaEventRecord(event, stream));
+}
+
 void issue(Stream& stream, const std::shared_ptr<const KernelCall>& call) {
   std::shared_ptr<instrument::LaunchMonitor> monitor;
   if (settings().checks != Checks::none) {
@@ -201,26 +221,12 @@ cudaError_t cudaLaunchCooperativeKernel(const void* function, dim3 grid, dim3 bl
   return launch_entry(function, grid, block, arguments, shared_bytes, stream, true);
 }
 
-// The attributes that are left alone only tune speed.
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* function, void** arguments) {
   return api([&] {
-    require(config && (config->attrs || config->numAttrs == 0));
-    bool cooperative = false;
-    std::vector<cudaEvent_t> events;
-    for (const cudaLaunchAttribute& attribute : std::span(config->attrs, config->numAttrs)) {
-      const cudaLaunchAttributeValue& value = attribute.val;
-      if (attribute.id == cudaLaunchAttributeCooperative) cooperative = value.cooperative != 0;
-      if (attribute.id == cudaLaunchAttributeProgrammaticEvent) events.push_back(value.programmaticEvent.event);
-      if (attribute.id == cudaLaunchAttributeLaunchCompletionEvent) events.push_back(value.launchCompletionEvent.event);
-      if (attribute.id == cudaLaunchAttributeClusterDimension &&
-          (value.clusterDim.x > 1 || value.clusterDim.y > 1 || value.clusterDim.z > 1)) {
-        unsupported("a kernel is launched in clusters of blocks, which the CPU device (compute capability 8.0) lacks",
-                    "run it with `--device gpu`, or take the path for devices without `cudaDevAttrClusterLaunch`");
-      }
-    }
-    succeed(launch_entry(function, config->gridDim, config->blockDim, arguments, config->dynamicSmemBytes,
-                         config->stream, cooperative));
-    for (cudaEvent_t event : events) succeed(cudaEventRecord(event, config->stream));
+    require(config && (config->attrs || config->numAttrs == 0) && config->dynamicSmemBytes <= UINT32_MAX);
+    launch({const_cast<void*>(function), config->gridDim, config->blockDim,
+            static_cast<unsigned>(config->dynamicSmemBytes), arguments},
+           config->stream, {config->attrs, config->numAttrs});
   });
 }
 }

@@ -20,6 +20,8 @@ struct KernelCall {
 Operation kernel_operation(const cudaKernelNodeParamsV2& parameters, bool cooperative);
 // Runs it in stream order, or captures it.
 void launch(const cudaKernelNodeParamsV2& parameters, cudaStream_t stream, bool cooperative);
+void launch(const cudaKernelNodeParamsV2& parameters, cudaStream_t stream,
+            std::span<const cudaLaunchAttribute> attributes);
 // The stream is not capturing.
 void issue(Stream& stream, const std::shared_ptr<const KernelCall>& call);
 

@@ -99,6 +99,7 @@ void* handle_of(const std::shared_ptr<Function>& function);
 Symbol find_symbol(const void* shadow);
 
 void* load_module(const void* image);
+std::string read_image_file(const char* path);
 void* load_module_file(const char* path);
 void unload_module(const void* handle);
 

@@ -86,16 +86,18 @@ void* load_module(const void* image) {
   return Modules::instance().add(std::move(module));
 }
 
-void* load_module_file(const char* path) {
+std::string read_image_file(const char* path) {
   require(path != nullptr);
   const std::ifstream file(path, std::ios::binary);
   require(file.good(), cudaErrorFileNotFound);
   std::ostringstream contents;
   contents << file.rdbuf();
-  const std::string image = std::move(contents).str();
+  std::string image = std::move(contents).str();
   require(ptx::fatbin_size(image) <= image.size(), cudaErrorInvalidKernelImage);
-  return load_module(image.c_str());
+  return image;
 }
+
+void* load_module_file(const char* path) { return load_module(read_image_file(path).c_str()); }
 
 void unload_module(const void* handle) { names().forget(Modules::instance().remove(handle).get()); }
 

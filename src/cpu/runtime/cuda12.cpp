@@ -1,0 +1,203 @@
+// The runtime of CUDA 12: the names that 13 dropped, and, with the suffix _cuda12, those whose parameters or
+// structures it changed.
+#include <cstring>
+
+#include "cpu/runtime/alias.h"
+
+using namespace cuvet::cpu::runtime;
+
+namespace {
+
+// Fills the older cudaDeviceProp, which is the newer one with a few more members in between.
+class OldProperties {
+ public:
+  static constexpr size_t kBytes = 1032;
+
+  OldProperties(void* out, int device) : out_(static_cast<std::byte*>(out)), device_(device) {
+    std::memset(out, 0, kBytes);
+  }
+
+  template <class First, class Last>
+  void add_members(const First& first, const Last& last) {
+    const size_t bytes = address_of(&last + 1) - address_of(&first);
+    offset_ = round_up(offset_, alignof(First));
+    std::memcpy(out_ + offset_, &first, bytes);
+    offset_ += bytes;
+  }
+
+  void add_attribute(cudaDeviceAttr attribute) {
+    int value = 0;
+    succeed(cudaDeviceGetAttribute(&value, attribute, device_));
+    add_members(value, value);
+  }
+
+ private:
+  std::byte* out_;
+  int device_;
+  size_t offset_ = 0;
+};
+
+// CUDA 13 only lengthened these structures.
+template <class Structure>
+cudaError_t write_shorter(void* out, size_t old_bytes, absl::FunctionRef<cudaError_t(Structure*)> get) {
+  Structure whole{};
+  const cudaError_t status = get(out ? &whole : nullptr);
+  if (status == cudaSuccess && out) std::memcpy(out, &whole, old_bytes);
+  return status;
+}
+
+template <class Structure>
+const Structure* read_shorter(Structure& whole, const void* given, size_t old_bytes) {
+  return given ? static_cast<const Structure*>(std::memcpy(&whole, given, old_bytes)) : nullptr;
+}
+
+constexpr size_t kOldResourceBytes = offsetof(cudaResourceDesc, res) + sizeof(cudaResourceDesc{}.res.pitch2D);
+constexpr size_t kOldViewBytes = offsetof(cudaResourceViewDesc, reserved);
+
+cudaMemLocation location_of(int device) {
+  return {device == cudaCpuDeviceId ? cudaMemLocationTypeHost : cudaMemLocationTypeDevice, device};
+}
+
+}  // namespace
+
+extern "C" {
+
+cudaError_t cudaGetDeviceProperties_v2(void* properties, int device) {
+  return query([&] {
+    require(properties != nullptr);
+    cudaDeviceProp p{};
+    succeed(cudaGetDeviceProperties(&p, device));
+    OldProperties old(properties, device);
+    old.add_members(p.name, p.maxGridSize);
+    old.add_attribute(cudaDevAttrClockRate);
+    old.add_members(p.totalConstMem, p.texturePitchAlignment);
+    for (const cudaDeviceAttr attribute :
+         {cudaDevAttrGpuOverlap, cudaDevAttrMultiProcessorCount, cudaDevAttrKernelExecTimeout, cudaDevAttrIntegrated,
+          cudaDevAttrCanMapHostMemory, cudaDevAttrComputeMode, cudaDevAttrMaxTexture1DWidth,
+          cudaDevAttrMaxTexture1DMipmappedWidth, cudaDevAttrMaxTexture1DLinearWidth}) {
+      old.add_attribute(attribute);
+    }
+    old.add_members(p.maxTexture2D, p.maxSurfaceCubemapLayered);
+    old.add_members(p.surfaceAlignment, p.unifiedAddressing);
+    old.add_attribute(cudaDevAttrMemoryClockRate);
+    old.add_members(p.memoryBusWidth, p.localL1CacheSupported);
+    old.add_members(p.sharedMemPerMultiprocessor, p.hostNativeAtomicSupported);
+    old.add_attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio);
+    old.add_members(p.pageableMemoryAccess, p.cooperativeLaunch);
+    old.add_attribute(cudaDevAttrReserved96);  // cooperative launch across devices
+    old.add_members(p.sharedMemPerBlockOptin, p.unifiedFunctionPointers);
+  });
+}
+
+cudaError_t cudaPointerGetAttributes_cuda12(void* attributes, const void* pointer) {
+  return write_shorter<cudaPointerAttributes>(attributes, offsetof(cudaPointerAttributes, reserved),
+                                              [&](auto* whole) { return cudaPointerGetAttributes(whole, pointer); });
+}
+
+cudaError_t cudaCreateTextureObject_cuda12(cudaTextureObject_t* texture, const void* resource,
+                                           const cudaTextureDesc* sampling, const void* view) {
+  cudaResourceDesc whole_resource{};
+  cudaResourceViewDesc whole_view{};
+  return cudaCreateTextureObject(texture, read_shorter(whole_resource, resource, kOldResourceBytes), sampling,
+                                 read_shorter(whole_view, view, kOldViewBytes));
+}
+
+cudaError_t cudaCreateSurfaceObject_cuda12(cudaSurfaceObject_t* surface, const void* resource) {
+  cudaResourceDesc whole{};
+  return cudaCreateSurfaceObject(surface, read_shorter(whole, resource, kOldResourceBytes));
+}
+
+cudaError_t cudaGetTextureObjectResourceDesc_cuda12(void* resource, cudaTextureObject_t texture) {
+  return write_shorter<cudaResourceDesc>(resource, kOldResourceBytes,
+                                         [&](auto* whole) { return cudaGetTextureObjectResourceDesc(whole, texture); });
+}
+
+cudaError_t cudaGetSurfaceObjectResourceDesc_cuda12(void* resource, cudaSurfaceObject_t surface) {
+  return cudaGetTextureObjectResourceDesc_cuda12(resource, surface);
+}
+
+cudaError_t cudaGetTextureObjectResourceViewDesc_cuda12(void* view, cudaTextureObject_t texture) {
+  return write_shorter<cudaResourceViewDesc>(
+      view, kOldViewBytes, [&](auto* whole) { return cudaGetTextureObjectResourceViewDesc(whole, texture); });
+}
+
+cudaError_t cudaMemAdvise_cuda12(const void* pointer, size_t size_bytes, cudaMemoryAdvise advice, int device) {
+  return cudaMemAdvise(pointer, size_bytes, advice, location_of(device));
+}
+
+cudaError_t cudaMemPrefetchAsync_cuda12(const void* pointer, size_t size_bytes, int device, cudaStream_t stream) {
+  return cudaMemPrefetchAsync(pointer, size_bytes, location_of(device), 0, stream);
+}
+
+cudaError_t cudaMemcpyBatchAsync_cuda12(void** to, void** from, size_t* sizes, size_t count,
+                                        cudaMemcpyAttributes* attributes, size_t* starts, size_t attribute_count,
+                                        size_t* failed_index, cudaStream_t stream) {
+  set_if_wanted(failed_index, SIZE_MAX);
+  return cudaMemcpyBatchAsync(to, from, sizes, count, attributes, starts, attribute_count, stream);
+}
+
+cudaError_t cudaGraphAddNode_cuda12(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after,
+                                    size_t count, cudaGraphNodeParams* description) {
+  return cudaGraphAddNode(node, graph, after, nullptr, count, description);
+}
+
+cudaError_t cudaGraphAddDependencies_cuda12(cudaGraph_t graph, const cudaGraphNode_t* from, const cudaGraphNode_t* to,
+                                            size_t count) {
+  return cudaGraphAddDependencies(graph, from, to, nullptr, count);
+}
+
+cudaError_t cudaGraphRemoveDependencies_cuda12(cudaGraph_t graph, const cudaGraphNode_t* from,
+                                               const cudaGraphNode_t* to, size_t count) {
+  return cudaGraphRemoveDependencies(graph, from, to, nullptr, count);
+}
+
+cudaError_t cudaGraphGetEdges_cuda12(cudaGraph_t graph, cudaGraphNode_t* from, cudaGraphNode_t* to, size_t* count) {
+  return cudaGraphGetEdges(graph, from, to, nullptr, count);
+}
+
+cudaError_t cudaGraphNodeGetDependencies_cuda12(cudaGraphNode_t node, cudaGraphNode_t* nodes, size_t* count) {
+  return cudaGraphNodeGetDependencies(node, nodes, nullptr, count);
+}
+
+cudaError_t cudaGraphNodeGetDependentNodes_cuda12(cudaGraphNode_t node, cudaGraphNode_t* nodes, size_t* count) {
+  return cudaGraphNodeGetDependentNodes(node, nodes, nullptr, count);
+}
+
+cudaError_t cudaStreamUpdateCaptureDependencies_cuda12(cudaStream_t stream, cudaGraphNode_t* nodes, size_t count,
+                                                       unsigned flags) {
+  return cudaStreamUpdateCaptureDependencies(stream, nodes, nullptr, count, flags);
+}
+
+cudaError_t cudaStreamGetCaptureInfo_v2(cudaStream_t stream, cudaStreamCaptureStatus* status, unsigned long long* id,
+                                        cudaGraph_t* graph, const cudaGraphNode_t** nodes, size_t* count) {
+  return cudaStreamGetCaptureInfo(stream, status, id, graph, nodes, nullptr, count);
+}
+}
+
+#define CUVET_OLD_NAME(old_name, name) CUVET_EXPORT_AS(old_name, decltype(name), name)
+#define CUVET_OLD_PER_THREAD_NAME(old_name, name) CUVET_EXPORT_AS(old_name, decltype(name), PerThread<name>::call)
+
+CUVET_OLD_NAME(cudaThreadSynchronize, cudaDeviceSynchronize)
+CUVET_OLD_NAME(cudaThreadExit, cudaDeviceReset)
+CUVET_OLD_NAME(cudaThreadSetLimit, cudaDeviceSetLimit)
+CUVET_OLD_NAME(cudaThreadGetLimit, cudaDeviceGetLimit)
+CUVET_OLD_NAME(cudaThreadSetCacheConfig, cudaDeviceSetCacheConfig)
+CUVET_OLD_NAME(cudaThreadGetCacheConfig, cudaDeviceGetCacheConfig)
+CUVET_OLD_NAME(cudaEventElapsedTime_v2, cudaEventElapsedTime)
+CUVET_OLD_NAME(cudaMemAdvise_v2, cudaMemAdvise)
+CUVET_OLD_NAME(cudaMemPrefetchAsync_v2, cudaMemPrefetchAsync)
+CUVET_OLD_NAME(cudaGraphAddNode_v2, cudaGraphAddNode)
+CUVET_OLD_NAME(cudaGraphAddDependencies_v2, cudaGraphAddDependencies)
+CUVET_OLD_NAME(cudaGraphRemoveDependencies_v2, cudaGraphRemoveDependencies)
+CUVET_OLD_NAME(cudaGraphGetEdges_v2, cudaGraphGetEdges)
+CUVET_OLD_NAME(cudaGraphNodeGetDependencies_v2, cudaGraphNodeGetDependencies)
+CUVET_OLD_NAME(cudaGraphNodeGetDependentNodes_v2, cudaGraphNodeGetDependentNodes)
+CUVET_OLD_NAME(cudaStreamGetCaptureInfo_v3, cudaStreamGetCaptureInfo)
+CUVET_OLD_NAME(cudaStreamUpdateCaptureDependencies_v2, cudaStreamUpdateCaptureDependencies)
+CUVET_OLD_PER_THREAD_NAME(cudaMemPrefetchAsync_ptsz_cuda12, cudaMemPrefetchAsync_cuda12)
+CUVET_OLD_PER_THREAD_NAME(cudaMemPrefetchAsync_v2_ptsz, cudaMemPrefetchAsync)
+CUVET_OLD_PER_THREAD_NAME(cudaMemcpyBatchAsync_ptsz_cuda12, cudaMemcpyBatchAsync_cuda12)
+CUVET_OLD_PER_THREAD_NAME(cudaStreamGetCaptureInfo_v2_ptsz, cudaStreamGetCaptureInfo_v2)
+CUVET_OLD_PER_THREAD_NAME(cudaStreamGetCaptureInfo_v3_ptsz, cudaStreamGetCaptureInfo)
+CUVET_OLD_PER_THREAD_NAME(cudaStreamUpdateCaptureDependencies_ptsz_cuda12, cudaStreamUpdateCaptureDependencies_cuda12)
+CUVET_OLD_PER_THREAD_NAME(cudaStreamUpdateCaptureDependencies_v2_ptsz, cudaStreamUpdateCaptureDependencies)
