@@ -112,6 +112,9 @@ uint64_t bytes_to_read(const LibraryCall& call, unsigned lane) {
   const uint64_t size_bytes = call.operands[2][lane];
   if (call.operands.size() - call.instruction.has("L2::cache_hint") < 4) return size_bytes;
   const auto value = static_cast<uint32_t>(call.operands[3][lane]);
+  const ptx::Operand& limit = call.instruction.operands[3];
+  if (limit.kind == ptx::Operand::Kind::reg && call.function().registers[limit.index].type == ptx::Type::pred)
+    return value != 0 ? 0 : size_bytes;
   return std::min<uint64_t>(value, size_bytes);
 }
 

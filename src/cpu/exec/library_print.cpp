@@ -86,17 +86,11 @@ class DeviceFormatter {
     std::snprintf(out_.data() + out_.size() - length, length + 1, specification.c_str(), value);
   }
 
-  // The flags, width and precision, with each * replaced by its argument.
+  // The flags, width and precision, with a * replaced by its argument.
   std::string resolve_layout(std::string_view prefix) {
     std::string layout;
     for (const char c : prefix.substr(0, prefix.find_first_of("hlLzjt"))) {
-      if (c != '*') {
-        layout += c;
-      } else if (const int number = take<int>(); number < 0 && layout.back() == '.') {
-        layout.pop_back();
-      } else {
-        layout += std::to_string(number);
-      }
+      layout += c == '*' ? std::to_string(take<int>()) : std::string(1, c);
     }
     return layout;
   }
@@ -109,6 +103,10 @@ class DeviceFormatter {
   }
 
   void convert(std::string_view prefix, char kind) {
+    if (prefix.find(".*") != std::string_view::npos) {  // a GPU prints this as it stands
+      out_.append(prefix) += kind;
+      return;
+    }
     const std::string layout = resolve_layout(prefix);
     const bool is_integer = std::strchr("diouxX", kind) != nullptr;
     if (is_integer && prefix.find_first_of("lLzjt") != std::string_view::npos) {
