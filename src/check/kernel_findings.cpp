@@ -9,6 +9,7 @@
 #include "check/kernel_access.h"
 #include "check/kernel_words.h"
 #include "check/lifetimes.h"
+#include "check/view_index.h"
 #include "report/writer.h"
 
 namespace cuvet::check {
@@ -146,7 +147,8 @@ class LaunchReporter {
   void report(std::span<const Violation> violations) {
     std::vector<std::vector<BadAccess>> groups;
     for (const Violation& violation : violations)
-      if (is_access(violation)) add_to_group(groups, identify(state_, launch_, violation));
+      if (is_access(violation) && !follows_bad_index(violations, violation))
+        add_to_group(groups, identify(state_, launch_, violation));
     const bool any_refused = was_refused_ && !groups.empty();
     const bool loads_gave_zero = std::ranges::any_of(groups, [&](const std::vector<BadAccess>& group) {
       return group[0].object != Object::kNull || is_rooted_in_parameter(*group[0].violation);
@@ -164,6 +166,12 @@ class LaunchReporter {
  private:
   static bool is_access(const Violation& violation) {
     return violation.kind == Violation::Kind::bad_address || violation.kind == Violation::Kind::misaligned;
+  }
+
+  bool follows_bad_index(std::span<const Violation> violations, const Violation& access) const {
+    return std::ranges::any_of(violations, [&](const Violation& other) {
+      return other.kind == Violation::Kind::bad_index && line_of(launch_, other) == line_of(launch_, access);
+    });
   }
 
   bool is_rooted_in_parameter(const Violation& violation) const {
@@ -255,7 +263,7 @@ class LaunchReporter {
     report::add(key, finding);
   }
 
-  static report::Finding word_event(const Violation& violation) {
+  report::Finding word_event(const Violation& violation) const {
     using enum Violation::Kind;
     switch (violation.kind) {
       case failed_assertion:
@@ -265,6 +273,11 @@ class LaunchReporter {
                 violation.text.empty() ? "fails an assertion" : fmt::format("fails the assertion `{}`", violation.text),
             .help =
                 "look at the data that this thread was given; after a failed assertion every later CUDA call fails"};
+      case bad_index: {
+        const instrument::Site& site = *site_of(launch_, violation);
+        const int64_t dimension = launch_.kernel->functions.at(site.function).body[site.instruction].operands[2].value;
+        return word_bad_index(report::Kind::kKernelOutOfBounds, dimension, violation.address, violation.root);
+      }
       case trap:
         return {.kind = report::Kind::kDeviceAssert,
                 .message = "executes a trap",

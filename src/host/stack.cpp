@@ -105,7 +105,8 @@ report::Stack keep_users(const report::Stack& frames) {
 bool is_user_file(std::string_view path) {
   if (starts_with_any(path, {"/usr/include/", "/usr/lib/", "<"}) ||
       contains_any(path, {"/include/c++/", "/tmpxft_", ".cudafe1.", "/targets/x86_64-linux/include/", "/include/cccl/",
-                          "/include/thrust/", "/include/cub/", "/include/cuda/std/", "/thrust/thrust/", "/cub/cub/"}) ||
+                          "include/cuvet/", "/include/thrust/", "/include/cub/", "/include/cuda/std/",
+                          "/thrust/thrust/", "/cub/cub/"}) ||
       path.ends_with("/include/cuda_runtime.h"))
     return false;
   const ProcessLock lock;

@@ -23,7 +23,7 @@ constexpr auto kCollectiveOpcodes =
                                      "redux", "shfl", "stmatrix", "tcgen05", "vote", "wgmma", "wmma"});
 
 constexpr auto kOpcodesWithoutResult =
-    std::to_array<std::string_view>({"bra", "brx", "nanosleep", "pmevent", "setmaxnreg", "stackrestore"});
+    std::to_array<std::string_view>({kBadIndex, "bra", "brx", "nanosleep", "pmevent", "setmaxnreg", "stackrestore"});
 
 constexpr uint32_t kMatrixRowBytes = 16, kBarrierBytes = 8, kBulkAlignmentBytes = 16;
 

@@ -47,6 +47,7 @@ struct Violation {
     endless,         // the kernel can never finish; the site is where this thread waits
     invalid_free,    // of `address`, by device code
     double_free,
+    bad_index,       // of a view: `address` is the index, and `root` the extent
     heap_exhausted,  // a device malloc of `size_bytes` did not fit the heap of `object_bytes`
   };
   Kind kind = Kind::bad_address;

@@ -14,6 +14,9 @@ void fold_parameter_addresses(ptx::Function& function);
 // Turns the `.param` variables that inlined calls left behind into registers.
 void promote_call_parameters(ptx::Function& function);
 
+// view_indices.cpp
+void check_view_indices(ptx::Function& function);
+
 // provenance.cpp: adds the function's sites to the kernel, with their roots.
 void find_roots(Kernel& kernel, uint32_t function);
 

@@ -41,6 +41,7 @@ void copy_reachable_functions(Kernel& kernel) {
     if (!module.functions[index].has_body || kernel.functions.contains(index)) continue;
     Function& function = kernel.functions[index] = inline_calls(kernel, index);
     promote_call_parameters(function);
+    check_view_indices(function);
     for (const Instruction& instruction : function.body) {
       if (instruction.opcode != "call") continue;
       if (const uint32_t callee = parts_of_call(instruction).function(); callee != ptx::kNone) {

@@ -42,7 +42,8 @@ class RootFinder {
       find_root(site, instruction.operands[effect.operand].parts[0]);
       kernel_.sites.push_back(std::move(site));
     }
-    const bool notable = is_collective(instruction) || instruction.opcode == "trap" || instruction.opcode == "call";
+    const bool notable = is_collective(instruction) || instruction.opcode == "trap" || instruction.opcode == "call" ||
+                         instruction.opcode == kBadIndex;
     if (notable && kernel_.sites.size() == first) kernel_.sites.push_back({.function = index_});
     instruction.site = kernel_.sites.size() > first ? first : ptx::kNone;
   }

@@ -48,6 +48,13 @@ void set_graph_condition(const LibraryCall& call) {
   });
 }
 
+void report_bad_indices(const LibraryCall& call) {
+  for_each_lane_in(call.mask, [&](unsigned lane) {
+    call.report(lane,
+                {.kind = ViolationKind::bad_index, .address = call.operands[0][lane], .root = call.operands[1][lane]});
+  });
+}
+
 }  // namespace
 
 bool check_alignment(const LibraryCall& call, unsigned lane, uint32_t site, ptx::Space space, uint64_t address,
@@ -72,6 +79,7 @@ LibraryOperation find_external_function(std::string_view callee) {
 
 LibraryOperation find_library_operation(const ptx::Instruction& instruction, std::string_view callee) {
   if (!callee.empty()) return find_external_function(callee);
+  if (instruction.opcode == instrument::kBadIndex) return {.run = report_bad_indices};
   for (const auto find :
        {find_warp_operation, find_asynchronous_operation, find_matrix_operation, find_texture_operation})
     if (const LibraryOperation operation = find(instruction); operation.run != nullptr) return operation;
