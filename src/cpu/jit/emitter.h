@@ -1,0 +1,87 @@
+// What the parts of the code generator share while they turn one PTX function into LLVM IR for a whole warp.
+#pragma once
+
+#include <llvm/IR/IRBuilder.h>
+
+#include <map>
+
+#include "cpu/exec/compiler.h"
+#include "cpu/jit/lane_classes.h"
+
+namespace cuvet::cpu {
+
+using llvm::Value;
+
+// What holds for the whole kernel.
+struct KernelCode {
+  const Program& program;
+  instrument::Dim3 block;
+  Tier tier;
+  llvm::StringRef features;  // "+avx2,-avx512f,..."
+  llvm::Module& module;
+  std::map<uint32_t, llvm::Function*> functions;
+  bool may_split = false;  // a warp can wait while some of its lanes are parked
+  bool yields = false;
+  bool counts_exits = false;
+
+  bool has_feature(llvm::StringRef name) const { return features.contains(("+" + name + ",").str()); }
+};
+
+// An IRBuilder that knows the contexts, the mask and the services.
+class Emitter : public llvm::IRBuilder<> {
+ public:
+  Emitter(const KernelCode& code, const Flow& function_flow, const LaneClasses& function_classes);
+
+  const KernelCode& kernel;
+  const Flow& flow;
+  const LaneClasses& classes;
+  Value *warp = nullptr, *block = nullptr, *frame = nullptr, *stack_used = nullptr;
+
+  // Where the emitter stands.
+  uint32_t block_index = 0, instruction_index = 0;
+  Value* active = nullptr;  // the mask, less the lanes that the instruction's guard excludes
+
+  const Operation& operation() const { return flow.operations[instruction_index]; }
+  const ptx::Instruction& instruction() const { return *operation().instruction; }
+  [[noreturn]] void refuse() const { flow.program.refuse(instruction()); }
+
+  Value* mask() { return CreateLoad(getInt32Ty(), mask_); }
+  void set_mask(Value* mask) { CreateStore(mask, mask_); }
+
+  llvm::VectorType* lanes_of(llvm::Type* element, unsigned count = kLanes) {
+    return llvm::FixedVectorType::get(element, count);
+  }
+  Value* splat(Value* scalar) { return scalar->getType()->isVectorTy() ? scalar : CreateVectorSplat(kLanes, scalar); }
+  Value* to_bits(Value* flags);
+  Value* to_flags(Value* bits) { return CreateBitCast(bits, lanes_of(getInt1Ty())); }
+  Value* first_lane(Value* bits) { return CreateBinaryIntrinsic(llvm::Intrinsic::cttz, bits, getTrue()); }
+  // Whether `flags` holds in every active lane.
+  Value* all_active(Value* flags) { return CreateIsNull(CreateAnd(CreateNot(to_bits(flags)), active)); }
+  // A vector of `value(lane)`.
+  llvm::Constant* per_lane(llvm::Type* element, llvm::function_ref<uint64_t(unsigned)> value);
+  Value* at(Value* pointer, uint64_t bytes) { return CreateConstGEP1_64(getInt8Ty(), pointer, bytes); }
+  Value* field(llvm::Type* type, Value* context, size_t offset) { return CreateLoad(type, at(context, offset)); }
+  // Of a field that does not change while the warp runs.
+  llvm::LoadInst* constant_field(llvm::Type* type, Value* context, size_t offset);
+  Value* variable(llvm::Type* type);
+
+  llvm::BasicBlock* new_block(const char* name = "");
+  enum class Odds : uint8_t { even, likely, unlikely };
+  void branch(Value* condition, llvm::BasicBlock* yes, llvm::BasicBlock* no, Odds odds = Odds::even);
+  void when(Value* condition, llvm::function_ref<void()> body, Odds odds = Odds::even);
+
+  // The services' scratch memory, from slot `first` on; it grows to hold `count` slots from there.
+  Value* slots(unsigned first, unsigned count = 1);
+  Value* call_service(Value* a, Value* b, Value* service = nullptr);
+  // After a service that may have split the warp: drops the lanes that went with the other strand.
+  void keep_owned_lanes();
+  // Where the warp goes when no lane is left in this block.
+  llvm::BasicBlock* when_empty = nullptr;
+
+ private:
+  llvm::BasicBlock* allocations_ = nullptr;
+  Value* mask_ = nullptr;
+  llvm::AllocaInst* slots_ = nullptr;
+};
+
+}  // namespace cuvet::cpu

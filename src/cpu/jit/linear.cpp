@@ -1,0 +1,79 @@
+#include "cpu/jit/linear.h"
+
+namespace cuvet::cpu {
+namespace {
+
+using OperandKind = ptx::Operand::Kind;
+
+bool is_plain_integer(const Flow& flow, const ptx::Operand& operand, unsigned bits) {
+  if (operand.kind == OperandKind::reg)
+    return operand.name.empty() && !ptx::is_float(flow.type_of(operand.index)) &&
+           ptx::bits_of(flow.type_of(operand.index)) == bits;
+  return operand.kind == OperandKind::integer || operand.kind == OperandKind::special ||
+         operand.kind == OperandKind::variable || operand.kind == OperandKind::module_variable ||
+         operand.kind == OperandKind::function;
+}
+
+std::optional<Linear> match_linear(const Flow& flow, const ptx::Instruction& instruction) {
+  const std::string& opcode = instruction.opcode;
+  const std::vector<ptx::Operand>& operands = instruction.operands;
+  const unsigned bits = ptx::bits_of(instruction.type());
+  const bool plain = instruction.modifiers.size() == instruction.types.size();
+  Linear linear{.result = operands.data(),
+                .term = &operands[1],
+                .bits = bits,
+                .term_bits = bits,
+                .is_signed = ptx::is_signed(instruction.types.back())};
+  if (opcode == "mov") return linear;
+  if (opcode == "cvta") {
+    linear.constant_addend = (instruction.has("to") ? -1 : 1) * static_cast<int64_t>(window_of(instruction.space));
+    return linear;
+  }
+  if (opcode == "cvt" && plain) {
+    linear.term_bits = ptx::bits_of(instruction.types.back());
+    return linear;
+  }
+  if (operands.size() < 3) return std::nullopt;
+  if ((opcode == "add" || opcode == "sub") && plain) {
+    linear.addend = &operands[2];
+    linear.subtracts = opcode == "sub";
+    return linear;
+  }
+  const ptx::Operand& second = flow.origin_of(operands[2]);
+  if (opcode == "shl" && second.kind == OperandKind::integer && static_cast<uint64_t>(second.value) < 31) {
+    linear.constant_factor = int64_t{1} << second.value;
+    return linear;
+  }
+  if ((opcode != "mul" && opcode != "mad") || instruction.modifiers.size() != 2 || instruction.has("hi"))
+    return std::nullopt;
+  if (instruction.has("wide")) linear.bits *= 2;
+  if (opcode == "mad") linear.addend = &operands.back();
+  if (second.kind != OperandKind::integer)
+    linear.factor = &operands[2];
+  else if (bits == 64)
+    linear.constant_factor = second.value;
+  else
+    linear.constant_factor =
+        linear.is_signed ? int64_t{static_cast<int32_t>(second.value)} : int64_t{static_cast<uint32_t>(second.value)};
+  return linear;
+}
+
+}  // namespace
+
+std::optional<Linear> as_linear(const Flow& flow, const ptx::Instruction& instruction) {
+  const auto is_word = [](ptx::Type type) {
+    return !ptx::is_float(type) && (ptx::bits_of(type) == 32 || ptx::bits_of(type) == 64);
+  };
+  if (instruction.operands.size() < 2 || instruction.types.empty() || !std::ranges::all_of(instruction.types, is_word))
+    return std::nullopt;
+  const std::optional<Linear> linear = match_linear(flow, instruction);
+  if (!linear || linear->bits > 64 || linear->result->kind != OperandKind::reg ||
+      !is_plain_integer(flow, *linear->result, linear->bits) ||
+      !is_plain_integer(flow, *linear->term, linear->term_bits) ||
+      (linear->factor && !is_plain_integer(flow, *linear->factor, linear->term_bits)) ||
+      (linear->addend && !is_plain_integer(flow, *linear->addend, linear->bits)))
+    return std::nullopt;
+  return linear;
+}
+
+}  // namespace cuvet::cpu

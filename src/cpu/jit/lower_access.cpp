@@ -1,0 +1,353 @@
+// Loads, stores and atomics.
+//
+// An access gets at most one inline form, chosen from the guess of its stride: one scalar, rows of neighbouring or
+// equal addresses, or a gather. The form tests its pattern, bounds and alignment. Failing that test is not yet a
+// mistake (an inactive lane may be out of range, or the bounds not yet known): the access's service then decides lane
+// by lane.
+#include <llvm/Analysis/VectorUtils.h>
+
+#include <bit>
+
+#include "cpu/jit/lowering.h"
+
+namespace cuvet::cpu {
+namespace {
+
+using Values = llvm::SmallVector<Value*, 4>;
+constexpr unsigned kShortestRow = 8;
+
+// Addresses in [low, high) are good, and their data is at memory + address.
+struct Range {
+  Value *low, *high, *memory;
+  Value* root = nullptr;
+};
+
+class AccessLowering {
+ public:
+  AccessLowering(Emitter& e, RegisterFile& registers)
+      : e_(e),
+        registers_(registers),
+        operation_(e.operation()),
+        element_(e.getIntNTy(8 * operation_.element_bytes)),
+        size_(operation_.size_bytes()),
+        loads_(operation_.role == Role::load),
+        address_(registers.address_of(*operation_.address)) {
+    if (operation_.root.kind == instrument::Root::Kind::reg) root_ = registers.load(operation_.root.index);
+    const std::vector<ptx::Operand>& operands = e.instruction().operands;
+    for (const ptx::Operand* operand = operation_.address + 1; !loads_ && operand != operands.data() + operands.size();
+         ++operand)
+      for (const ptx::Operand& part : parts_of(*operand))
+        inputs_.push_back(as_integer(registers.value_of(part, e.instruction().type())));
+    const size_t wanted = loads_ ? 0 : operation_.atomic == AtomicKind::compare_exchange ? 2 : operation_.elements;
+    if (inputs_.size() < wanted ||
+        (operation_.writes_first_operand && parts_of(operands[0]).size() != operation_.elements))
+      e.refuse();
+    inputs_.resize(wanted);  // a cache policy may follow
+  }
+
+  void lower(Stride stride) {
+    const bool uniform = address_.kind == IndexKind::none, optimized = e_.kernel.tier == Tier::optimized;
+    const bool named = operation_.address->parts[0].kind == ptx::Operand::Kind::variable &&
+                       e_.instruction().space == ptx::Space::param;
+    // A vector that another thread polls must move in one piece, which only the service promises.
+    const bool tears = operation_.elements > 1 && is_ordered();
+    if (named && operation_.space == ptx::Space::param && loads_) return write_results(load_parameter());
+    if (named) return write_results(move_local(address_.base));
+    if (operation_.role == Role::atomic || tears) return write_results(call_service());
+    if (operation_.target == ptx::Space::local)
+      return uniform && !root_ ? lower_local() : write_results(call_service());
+    if (!optimized || operation_.element_bytes > 8) return write_results(call_service());
+    if (uniform) return lower_scalar();
+    if (stride.row >= kShortestRow && (stride.step == size_ || (stride.step == 0 && loads_)) &&
+        *stride.step % address_.scale == 0)
+      return lower_rows(stride.row, *stride.step);
+    if (e_.kernel.has_feature("avx512f") && operation_.element_bytes >= 4) return lower_gather();
+    write_results(call_service());
+  }
+
+  bool is_ordered() const {
+    const ptx::Instruction& instruction = e_.instruction();
+    return operation_.polls || instruction.has("volatile") || instruction.has("release") || instruction.has("relaxed");
+  }
+
+ private:
+  static std::span<const ptx::Operand> parts_of(const ptx::Operand& operand) {
+    return operand.kind == ptx::Operand::Kind::vector ? std::span(operand.parts) : std::span(&operand, 1);
+  }
+
+  Value* as_integer(Value* value) { return e_.CreateBitCast(value, value->getType()->getWithNewType(element_)); }
+  Value* number(int64_t value) { return e_.getInt64(value); }
+  llvm::Align alignment() const { return llvm::Align(operation_.element_bytes); }
+
+  void write_results(const Values& results) {
+    if (!operation_.writes_first_operand) return;
+    for (size_t i = 0; const ptx::Operand& part : parts_of(e_.instruction().operands[0]))
+      registers_.write(part, e_.instruction().type(), results[i++]);
+  }
+
+  Values call_service() {
+    if (address_.kind != IndexKind::none)
+      e_.CreateAlignedStore(registers_.flatten(address_.index), e_.slots(kIndexSlot), llvm::Align(64));
+    if (root_) e_.CreateAlignedStore(e_.splat(root_), e_.slots(kRootSlot), llvm::Align(64));
+    const unsigned part_bytes = kLanes * operation_.element_bytes;
+    Value* data =
+        e_.slots(kDataSlot, std::max<size_t>(inputs_.size(), operation_.elements) * part_bytes / sizeof(Lanes) + 1);
+    for (unsigned i = 0; i < inputs_.size(); ++i)
+      e_.CreateAlignedStore(e_.splat(inputs_[i]), e_.at(data, i * part_bytes), llvm::Align(32));
+    e_.call_service(address_.base, number(address_form(address_.kind, address_.scale)));
+    Values results;
+    for (unsigned i = 0; operation_.writes_first_operand && i < operation_.elements; ++i)
+      results.push_back(e_.CreateAlignedLoad(e_.lanes_of(element_), e_.at(data, i * part_bytes), llvm::Align(32)));
+    return results;
+  }
+
+  // Runs `inline_form` if `good`, and the service if not.
+  void either(Value* good, llvm::function_ref<Values()> inline_form) {
+    llvm::BasicBlock *fast = e_.new_block("inline"), *slow = e_.new_block("service"), *done = e_.new_block();
+    e_.branch(good, fast, slow, Emitter::Odds::likely);
+    e_.SetInsertPoint(fast);
+    Values results = inline_form();
+    const bool scalar = loads_ && e_.classes.computes_uniform(e_.instruction_index);
+    for (Value*& result : results) result = scalar ? result : e_.splat(result);
+    e_.CreateBr(done);
+    e_.SetInsertPoint(slow);
+    Values served = call_service();
+    for (Value*& result : served) result = scalar ? e_.CreateExtractElement(result, e_.first_lane(e_.active)) : result;
+    e_.CreateBr(done);
+    e_.SetInsertPoint(done);
+    for (size_t i = 0; i < results.size(); ++i) {
+      llvm::PHINode* merged = e_.CreatePHI(results[i]->getType(), 2);
+      merged->addIncoming(results[i], fast);
+      merged->addIncoming(served[i], slow);
+      results[i] = merged;
+    }
+    write_results(results);
+  }
+
+  Range range() {
+    const Program& program = e_.flow.program;
+    const SharedArray array = program.variable_of(e_.flow.index, operation_.root);
+    if (array.variable && array.variable->space == ptx::Space::shared && operation_.target == ptx::Space::shared) {
+      const int64_t window = operation_.space == ptx::Space::generic ? kSharedWindow : 0;
+      Value* low = number(window + array.offset);
+      Value* size = array.variable->linkage != ptx::Linkage::external
+                        ? number(array.variable->size_bytes)
+                        : e_.CreateZExt(e_.constant_field(e_.getInt32Ty(), e_.block,
+                                                          offsetof(BlockContext, dynamic_shared_bytes)),
+                                        e_.getInt64Ty());
+      return {low, e_.CreateAdd(low, size),
+              e_.at(e_.constant_field(e_.getPtrTy(), e_.block, offsetof(BlockContext, shared)), -window)};
+    }
+    Value* bounds = e_.at(e_.constant_field(e_.getPtrTy(), e_.block, offsetof(BlockContext, bounds)),
+                          operation_.bounds * sizeof(Bounds));
+    return {e_.field(e_.getInt64Ty(), bounds, offsetof(Bounds, low)),
+            e_.field(e_.getInt64Ty(), bounds, offsetof(Bounds, high)),
+            e_.field(e_.getPtrTy(), bounds, offsetof(Bounds, offset)),
+            root_ ? e_.field(e_.getInt64Ty(), bounds, offsetof(Bounds, root)) : nullptr};
+  }
+
+  Value* root_matches(const Range& range) {
+    if (!root_) return e_.getTrue();
+    if (!root_->getType()->isVectorTy()) return e_.CreateICmpEQ(root_, range.root);
+    return e_.all_active(e_.CreateICmpEQ(root_, e_.splat(range.root)));
+  }
+
+  Value* is_aligned(Value* address) { return e_.CreateIsNull(e_.CreateAnd(address, size_ - 1)); }
+
+  // Signed, so that no address near zero can wrap into the range.
+  Value* holds(const Range& range, Value* start, int64_t bytes) {
+    return e_.CreateAnd({e_.CreateICmpSGE(start, range.low),
+                         e_.CreateICmpSLE(start, e_.CreateSub(range.high, number(bytes))), is_aligned(start)});
+  }
+
+  Value* pointer(const Range& range, Value* address) { return e_.CreateGEP(e_.getInt8Ty(), range.memory, address); }
+
+  Values load_parameter() {
+    const int64_t offset = llvm::cast<llvm::ConstantInt>(address_.base)->getSExtValue();
+    if (offset < 0 || offset > e_.flow.program.kernel->parameter_bytes - size_) return call_service();
+    Value* parameters = e_.constant_field(e_.getPtrTy(), e_.block, offsetof(BlockContext, parameters));
+    Values results;
+    for (unsigned i = 0; i < operation_.elements; ++i)
+      results.push_back(e_.constant_field(element_, parameters, offset + i * operation_.element_bytes));
+    return results;
+  }
+
+  Values move_local(Value* offset) {
+    Values results;
+    for (unsigned i = 0; i < operation_.elements; ++i) {
+      Value* position = e_.CreateAdd(offset, number(i * operation_.element_bytes));
+      loads_ ? results.push_back(load_local(e_, position, operation_.element_bytes))
+             : store_local(e_, position, e_.splat(inputs_[i]));
+    }
+    return results;
+  }
+
+  void lower_local() {
+    Value* frame = e_.CreateZExt(e_.frame, e_.getInt64Ty());
+    Value* offset = e_.CreateSub(address_.base, number(operation_.space == ptx::Space::generic ? kLocalWindow : 0));
+    const SharedArray array = e_.flow.program.variable_of(e_.flow.index, operation_.root);
+    const bool known = array.variable && array.variable->space == ptx::Space::local;
+    const Range stack{
+        known ? e_.CreateAdd(frame, number(array.offset)) : number(kFrameAlignment),
+        e_.CreateAdd(frame, number(known ? array.offset + array.variable->size_bytes : e_.flow.frame.size_bytes))};
+    either(holds(stack, offset, size_), [&] { return move_local(offset); });
+  }
+
+  void lower_scalar() {
+    const Range known = range();
+    either(e_.CreateAnd(holds(known, address_.base, size_), root_matches(known)), [&] {
+      Values results;
+      for (unsigned i = 0; i < operation_.elements; ++i) {
+        Value* place = e_.at(pointer(known, address_.base), i * operation_.element_bytes);
+        if (loads_)
+          results.push_back(e_.CreateAlignedLoad(element_, place, alignment()));
+        else
+          e_.CreateAlignedStore(inputs_[i]->getType()->isVectorTy()
+                                    ? e_.CreateExtractElement(inputs_[i], e_.first_lane(e_.active))
+                                    : inputs_[i],
+                                place, alignment());
+      }
+      return results;
+    });
+  }
+
+  // Each row of `row` lanes has addresses `step` bytes apart, from a start of its own.
+  void lower_rows(unsigned row, int64_t step) {
+    const Range known = range();
+    Value* lanes = address_.index.lanes;
+    llvm::Type* index_type = address_.index.scalar->getType();
+    const int64_t index_step = step / address_.scale;
+    llvm::SmallVector<int, kLanes> row_starts;
+    for (unsigned lane = 0; lane < kLanes; ++lane) row_starts.push_back(lane / row * row);
+    Value* expected = e_.CreateAdd(e_.CreateShuffleVector(lanes, row_starts),
+                                   e_.per_lane(index_type, [&](unsigned lane) { return lane % row * index_step; }));
+    Value* good = e_.CreateAnd(e_.CreateIsNull(e_.to_bits(e_.CreateICmpNE(lanes, expected))), root_matches(known));
+    Values starts;
+    for (unsigned first = 0; first < kLanes; first += row) {
+      Value* index = e_.CreateAdd(address_.index.scalar, e_.CreateExtractElement(lanes, first));
+      if (address_.kind != IndexKind::whole64 && step != 0 && operation_.space != ptx::Space::shared) {
+        const int64_t last = (row - 1) * index_step;  // the index must not wrap within the row
+        good = e_.CreateAnd(good, address_.kind == IndexKind::signed32
+                                      ? e_.CreateICmpSLE(index, e_.getInt32(INT32_MAX - last))
+                                      : e_.CreateICmpULE(index, e_.getInt32(UINT32_MAX - last)));
+      }
+      index = e_.CreateIntCast(index, e_.getInt64Ty(), address_.kind == IndexKind::signed32);
+      starts.push_back(e_.CreateAdd(address_.base, e_.CreateMul(index, number(address_.scale))));
+      good = e_.CreateAnd(good, holds(known, starts.back(), (row - 1) * step + size_));
+    }
+    const bool can_mask =
+        operation_.elements == 1 && e_.kernel.has_feature(operation_.element_bytes >= 4 ? "avx2" : "avx512bw");
+    if (!loads_ && !can_mask) good = e_.CreateAnd(good, e_.CreateICmpEQ(e_.active, e_.getInt32(kAllLanes)));
+    either(good, [&] { return loads_ ? load_rows(known, starts, step) : store_rows(known, starts, can_mask); });
+  }
+
+  // Whole rows are inside the bounds, so inactive lanes may be loaded too.
+  Values load_rows(const Range& known, const Values& starts, int64_t step) {
+    const unsigned row = kLanes / starts.size(), elements = operation_.elements;
+    Values results;
+    for (unsigned i = 0; i < elements; ++i) {
+      Values rows;
+      for (Value* start : starts) {
+        Value* place = pointer(known, start);
+        if (step == 0) {
+          rows.push_back(e_.CreateVectorSplat(
+              row, e_.CreateAlignedLoad(element_, e_.at(place, i * operation_.element_bytes), alignment())));
+        } else {
+          Value* whole = e_.CreateAlignedLoad(e_.lanes_of(element_, row * elements), place, alignment());
+          rows.push_back(e_.CreateShuffleVector(whole, llvm::createStrideMask(i, elements, row)));
+        }
+      }
+      results.push_back(rows.size() == 1 ? rows[0] : llvm::concatenateVectors(e_, rows));
+    }
+    return results;
+  }
+
+  Values store_rows(const Range& known, const Values& starts, bool masked) {
+    const unsigned row = kLanes / starts.size(), elements = operation_.elements;
+    Values parts;
+    for (Value* input : inputs_) parts.push_back(e_.splat(input));
+    Value* all = elements == 1 ? parts[0]
+                               : e_.CreateShuffleVector(llvm::concatenateVectors(e_, parts),
+                                                        llvm::createInterleaveMask(kLanes, elements));
+    for (unsigned i = 0; i < starts.size(); ++i) {
+      const auto slice = llvm::createSequentialMask(i * row * elements, row * elements, 0);
+      if (masked)
+        e_.CreateMaskedStore(e_.CreateShuffleVector(all, slice), pointer(known, starts[i]), alignment(),
+                             e_.CreateShuffleVector(e_.to_flags(e_.active), slice));
+      else
+        e_.CreateAlignedStore(e_.CreateShuffleVector(all, slice), pointer(known, starts[i]), alignment());
+    }
+    return {};
+  }
+
+  // Returns whether all active lanes are good, and their pointers. A 32-bit index is tested and used as it is.
+  std::pair<Value*, Value*> scattered_pointers(const Range& known) {
+    Value* last = e_.CreateSub(known.high, number(size_));
+    if (address_.kind == IndexKind::whole64 || !std::has_single_bit(static_cast<uint64_t>(address_.scale))) {
+      Value* all = registers_.flatten(address_);
+      return {e_.all_active(e_.CreateAnd({e_.CreateICmpSGE(all, e_.splat(known.low)),
+                                          e_.CreateICmpSLE(all, e_.splat(last)), is_aligned(all)})),
+              pointer(known, all)};
+    }
+    const unsigned shift = std::countr_zero(static_cast<uint64_t>(address_.scale));
+    Value* lowest =
+        e_.CreateAShr(e_.CreateAdd(e_.CreateSub(known.low, address_.base), number(address_.scale - 1)), shift);
+    lowest = e_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, lowest,
+                                      number(address_.kind == IndexKind::signed32 ? INT32_MIN : 0));
+    Value* highest = e_.CreateBinaryIntrinsic(
+        llvm::Intrinsic::smin, e_.CreateAShr(e_.CreateSub(last, address_.base), shift), number(INT32_MAX));
+    Value* index = registers_.flatten(address_.index);
+    Value* inside = e_.CreateAnd(e_.CreateICmpSGE(index, e_.splat(e_.CreateTrunc(lowest, e_.getInt32Ty()))),
+                                 e_.CreateICmpSLE(index, e_.splat(e_.CreateTrunc(highest, e_.getInt32Ty()))));
+    inside = e_.CreateAnd(inside, is_aligned(e_.CreateShl(index, shift)));
+    return {e_.CreateAnd({e_.CreateICmpSLE(lowest, highest), is_aligned(address_.base), e_.all_active(inside)}),
+            e_.CreateGEP(llvm::ArrayType::get(e_.getInt8Ty(), address_.scale), pointer(known, address_.base), index)};
+  }
+
+  void lower_gather() {
+    const Range known = range();
+    const auto [good, pointers] = scattered_pointers(known);
+    either(e_.CreateAnd(good, root_matches(known)), [&, places = pointers] {
+      Values results;
+      llvm::Type* type = e_.lanes_of(element_);
+      for (unsigned i = 0; i < operation_.elements; ++i) {
+        Value* place = i == 0 ? places : e_.at(places, i * operation_.element_bytes);
+        if (loads_)
+          results.push_back(e_.CreateMaskedGather(type, place, alignment(), e_.to_flags(e_.active),
+                                                  llvm::Constant::getNullValue(type)));
+        else
+          e_.CreateMaskedScatter(e_.splat(inputs_[i]), place, alignment(), e_.to_flags(e_.active));
+      }
+      return results;
+    });
+  }
+
+  Emitter& e_;
+  RegisterFile& registers_;
+  const Operation& operation_;
+  llvm::Type* const element_;
+  const int64_t size_;
+  const bool loads_;
+  const Address address_;
+  Value* root_ = nullptr;
+  Values inputs_;
+};
+
+}  // namespace
+
+void lower_access(Emitter& e, RegisterFile& registers, Stride stride) {
+  AccessLowering access(e, registers);
+  // The processor keeps loads and stores in order; the compiler has to be told.
+  if (access.is_ordered()) e.CreateFence(llvm::AtomicOrdering::AcquireRelease);
+  access.lower(stride);
+  if (access.is_ordered()) e.CreateFence(llvm::AtomicOrdering::AcquireRelease);
+}
+
+// A block runs on one core, so only a fence that other blocks can see needs an instruction.
+void lower_fence(Emitter& e) {
+  const ptx::Instruction& fence = e.instruction();
+  const bool total = !fence.has("cta") && !fence.has("proxy") && (fence.opcode == "membar" || fence.has("sc"));
+  e.CreateFence(total ? llvm::AtomicOrdering::SequentiallyConsistent : llvm::AtomicOrdering::AcquireRelease);
+}
+
+}  // namespace cuvet::cpu

@@ -1,0 +1,19 @@
+// Finds the loops in which a warp must let others run, because what ends them may be another thread's doing.
+#pragma once
+
+#include <map>
+
+#include "cpu/jit/flow.h"
+
+namespace cuvet::cpu {
+
+struct PollingLoop {
+  uint32_t instruction = 0;  // where a report says that it waits
+  // It changes nothing and counts nothing: unless somebody else writes to memory, it never ends.
+  bool only_waits = false;
+};
+
+// By their latches.
+std::map<uint32_t, PollingLoop> find_polling_loops(const Flow& flow);
+
+}  // namespace cuvet::cpu

@@ -1,0 +1,256 @@
+#include "cpu/jit/register_file.h"
+
+namespace cuvet::cpu {
+namespace {
+
+ptx::Type word_type(unsigned bits) { return bits == 64 ? ptx::Type::b64 : ptx::Type::b32; }
+
+}  // namespace
+
+RegisterFile::RegisterFile(Emitter& emitter) : e_(emitter), storage_(emitter.flow.register_count()) {
+  // A register that is read before it is written must still hold something definite.
+  for (const unsigned reg : e_.flow.blocks[0].live_in.set_bits())
+    for (Value* part : {storage(reg).base, storage(reg).scalar, storage(reg).lanes})
+      if (part)
+        e_.CreateStore(llvm::Constant::getNullValue(llvm::cast<llvm::AllocaInst>(part)->getAllocatedType()), part);
+}
+
+llvm::Type* RegisterFile::element_type(ptx::Type type) {
+  if (type == ptx::Type::none) e_.refuse();
+  return type == ptx::Type::f32   ? e_.getFloatTy()
+         : type == ptx::Type::f64 ? e_.getDoubleTy()
+                                  : e_.getIntNTy(ptx::bits_of(type));
+}
+
+// A varying predicate is kept as 32 bits, which every processor can carry from block to block.
+const RegisterFile::Storage& RegisterFile::storage(uint32_t reg) {
+  Storage& known = storage_[reg];
+  if (known.scalar || known.lanes) return known;
+  const Form form = e_.classes.of(reg).form;
+  llvm::Type* type = form == Form::wide ? e_.getInt32Ty() : element_type(e_.flow.type_of(reg));
+  if (form == Form::wide) known.base = e_.variable(e_.getInt64Ty());
+  if (form != Form::vector) known.scalar = e_.variable(type);
+  if (form != Form::uniform)
+    known.lanes = e_.variable(type->isIntegerTy(1) ? static_cast<llvm::Type*>(e_.getInt32Ty()) : e_.lanes_of(type));
+  return known;
+}
+
+Value* RegisterFile::flatten(const Split& split) {
+  return split.lanes ? e_.CreateAdd(e_.splat(split.scalar), split.lanes) : split.scalar;
+}
+
+Value* RegisterFile::flatten(const Address& address) {
+  if (address.kind == IndexKind::none) return address.base;
+  Value* index =
+      e_.CreateIntCast(flatten(address.index), e_.lanes_of(e_.getInt64Ty()), address.kind == IndexKind::signed32);
+  return e_.CreateAdd(e_.splat(address.base), e_.CreateMul(index, e_.splat(e_.getInt64(address.scale))));
+}
+
+Address RegisterFile::wide_of(uint32_t reg) {
+  const Storage& parts = storage(reg);
+  const RegisterClass& known = e_.classes.of(reg);
+  return {get(parts.base),
+          {get(parts.scalar), get(parts.lanes)},
+          known.is_signed ? IndexKind::signed32 : IndexKind::unsigned32,
+          known.scale};
+}
+
+Value* RegisterFile::load(uint32_t reg) {
+  const Storage& parts = storage(reg);
+  switch (e_.classes.of(reg).form) {
+    case Form::uniform:
+      return get(parts.scalar);
+    case Form::vector:
+      return e_.flow.type_of(reg) == ptx::Type::pred ? e_.to_flags(get(parts.lanes)) : get(parts.lanes);
+    case Form::split:
+      return flatten(Split{get(parts.scalar), get(parts.lanes)});
+    default:
+      return flatten(wide_of(reg));
+  }
+}
+
+void RegisterFile::store_split(uint32_t reg, Split value) {
+  const Storage& parts = storage(reg);
+  e_.CreateStore(value.scalar, parts.scalar);
+  e_.CreateStore(value.lanes ? value.lanes : llvm::Constant::getNullValue(e_.lanes_of(value.scalar->getType())),
+                 parts.lanes);
+}
+
+void RegisterFile::store(uint32_t reg, Value* value) {
+  const Storage& parts = storage(reg);
+  const bool guarded = e_.instruction().guard.has_value(), is_vector = value->getType()->isVectorTy();
+  const bool masked = guarded || e_.classes.of_block(e_.block_index).parked_live[reg];
+  const Form form = e_.classes.of(reg).form;
+  if (form == Form::uniform) {
+    if (is_vector) value = e_.CreateExtractElement(value, e_.first_lane(e_.active));
+    e_.CreateStore(guarded ? e_.CreateSelect(e_.CreateIsNull(e_.active), get(parts.scalar), value) : value,
+                   parts.scalar);
+  } else if (form == Form::split) {
+    store_split(
+        reg, is_vector ? Split{llvm::Constant::getNullValue(value->getType()->getScalarType()), value} : Split{value});
+  } else if (e_.flow.type_of(reg) == ptx::Type::pred) {
+    Value* bits = e_.to_bits(value);
+    if (masked)
+      bits = e_.CreateOr(e_.CreateAnd(bits, e_.active), e_.CreateAnd(get(parts.lanes), e_.CreateNot(e_.active)));
+    e_.CreateStore(bits, parts.lanes);
+  } else {
+    e_.CreateStore(
+        masked ? e_.CreateSelect(e_.to_flags(e_.active), e_.splat(value), get(parts.lanes)) : e_.splat(value),
+        parts.lanes);
+  }
+}
+
+Value* RegisterFile::convert(Value* value, ptx::Type type, bool is_signed) {
+  llvm::Type* from = value->getType();
+  if (const unsigned bits = from->getScalarSizeInBits(); bits != ptx::bits_of(type))
+    value = e_.CreateIntCast(e_.CreateBitCast(value, from->getWithNewType(e_.getIntNTy(bits))),
+                             from->getWithNewType(e_.getIntNTy(ptx::bits_of(type))), is_signed);
+  return e_.CreateBitCast(value, from->getWithNewType(element_type(type)));
+}
+
+// In the variable's own space.
+Value* RegisterFile::symbol_address(const ptx::Operand& operand) {
+  const Program& program = e_.flow.program;
+  if (operand.kind == ptx::Operand::Kind::function) return e_.getInt64(function_address(operand.index));
+  if (operand.kind == ptx::Operand::Kind::module_variable) {
+    if (const auto shared = program.module_shared_offsets.find(operand.index);
+        shared != program.module_shared_offsets.end())
+      return e_.getInt64(shared->second + operand.value);
+    Value* table = e_.constant_field(e_.getPtrTy(), e_.block, offsetof(BlockContext, variables));
+    return e_.CreateAdd(e_.constant_field(e_.getInt64Ty(), table, operand.index * sizeof(uint64_t)),
+                        e_.getInt64(operand.value));
+  }
+  Value* offset = e_.getInt64(e_.flow.frame.offsets[operand.index] + operand.value);
+  return e_.flow.function.variables[operand.index].space == ptx::Space::shared
+             ? offset
+             : e_.CreateAdd(e_.CreateZExt(e_.frame, e_.getInt64Ty()), offset);
+}
+
+Value* RegisterFile::value_of(const ptx::Operand& written, ptx::Type type) {
+  using Kind = ptx::Operand::Kind;
+  const ptx::Operand& origin = e_.flow.origin_of(written);
+  const bool is_constant = origin.kind == Kind::integer && type != ptx::Type::pred && !ptx::is_float(type);
+  const ptx::Operand& operand = is_constant ? origin : written;
+  const bool is_real = type == ptx::Type::f32 || type == ptx::Type::f64;
+  switch (operand.kind) {
+    case Kind::reg: {
+      Value* value = convert(load(operand.index), type, false);
+      return operand.negated ? e_.CreateNot(value) : value;
+    }
+    case Kind::special:
+      return convert(flatten(read_special(e_, operand.name)), type, false);
+    case Kind::integer:
+      if (is_real) return llvm::ConstantFP::get(element_type(type), static_cast<double>(operand.value));
+      return type == ptx::Type::pred ? e_.getInt1(operand.value != 0) : convert(e_.getInt64(operand.value), type, true);
+    case Kind::float32:
+    case Kind::float64: {
+      const bool single = operand.kind == Kind::float32;
+      Value* value = convert(e_.getInt64(operand.value), single ? ptx::Type::f32 : ptx::Type::f64, false);
+      if (is_real || ptx::bits_of(type) == 32)
+        value = e_.CreateFPCast(value, ptx::bits_of(type) == 32 ? e_.getFloatTy() : e_.getDoubleTy());
+      return convert(value, type, false);
+    }
+    case Kind::variable:
+    case Kind::module_variable:
+    case Kind::function:
+      return convert(symbol_address(operand), type, false);
+    case Kind::sink:
+      return llvm::Constant::getNullValue(element_type(type));
+    default:
+      e_.refuse();
+  }
+}
+
+Value* RegisterFile::read(const ptx::Operand& operand, ptx::Type type) {
+  Value* value = value_of(operand, type);
+  if (lanes_ != 1) return e_.splat(value);
+  return value->getType()->isVectorTy() ? e_.CreateExtractElement(value, uint64_t{0}) : value;
+}
+
+void RegisterFile::write(const ptx::Operand& operand, ptx::Type type, Value* value) {
+  if (operand.kind == ptx::Operand::Kind::sink) return;
+  if (operand.kind != ptx::Operand::Kind::reg) e_.refuse();
+  store(operand.index, convert(value, e_.flow.type_of(operand.index), ptx::is_signed(type)));
+}
+
+Value* RegisterFile::read_carry() { return lanes_ == 1 ? load(e_.flow.carry) : e_.splat(load(e_.flow.carry)); }
+
+void RegisterFile::write_carry(Value* carry) { store(e_.flow.carry, carry); }
+
+Split RegisterFile::split_of(const ptx::Operand& operand, unsigned bits) {
+  if (operand.kind == ptx::Operand::Kind::special && bits == 32)
+    if (const Split special = read_special(e_, operand.name); special.lanes) return special;
+  const Form form = operand.kind == ptx::Operand::Kind::reg ? e_.classes.of(operand.index).form : Form::vector;
+  if (form == Form::split) return {get(storage(operand.index).scalar), get(storage(operand.index).lanes)};
+  if (form == Form::wide) {
+    Address wide = wide_of(operand.index);
+    Value* base = std::exchange(wide.base, e_.getInt64(0));
+    return {base, flatten(wide)};
+  }
+  Value* value = value_of(operand, word_type(bits));
+  return value->getType()->isVectorTy() ? Split{e_.getIntN(bits, 0), value} : Split{value};
+}
+
+Address RegisterFile::address_of(const ptx::Operand& address) {
+  const ptx::Operand& base = address.parts.at(0);
+  const bool in_register = base.kind == ptx::Operand::Kind::reg;
+  if (in_register && e_.classes.of(base.index).form == Form::wide) {
+    Address wide = wide_of(base.index);
+    wide.base = e_.CreateAdd(wide.base, e_.getInt64(address.value));
+    return wide;
+  }
+  const unsigned bits = in_register && ptx::bits_of(e_.flow.type_of(base.index)) == 32 ? 32 : 64;
+  Split sum = split_of(base, bits);
+  int64_t offset = address.value;
+  if (e_.instruction().space == ptx::Space::generic && base.kind == ptx::Operand::Kind::variable)
+    offset += window_of(e_.flow.function.variables[base.index].space);
+  if (e_.instruction().space == ptx::Space::generic && base.kind == ptx::Operand::Kind::module_variable)
+    offset += window_of(e_.flow.program.module().variables[base.index].space);
+  sum.scalar = e_.CreateAdd(sum.scalar, e_.getIntN(bits, offset));
+  if (!sum.lanes) return {e_.CreateSExt(sum.scalar, e_.getInt64Ty())};
+  if (bits == 32) return {e_.getInt64(0), sum, IndexKind::signed32};
+  return {sum.scalar, {e_.getInt64(0), sum.lanes}, IndexKind::whole64};
+}
+
+void RegisterFile::lower_wide(const Linear& linear) {
+  const ptx::Operand *term = linear.term, *addend = linear.addend;
+  if (e_.classes.is_uniform(*term)) std::swap(term, addend);
+  const Address from = linear.term_bits == 64 ? wide_of(term->index) : Address{e_.getInt64(0), split_of(*term, 32)};
+  Value* base =
+      e_.CreateAdd(e_.CreateMul(from.base, e_.getInt64(linear.constant_factor)), e_.getInt64(linear.constant_addend));
+  if (addend)
+    base = e_.CreateBinOp(linear.subtracts ? llvm::Instruction::Sub : llvm::Instruction::Add, base,
+                          value_of(*addend, ptx::Type::b64));
+  e_.CreateStore(base, storage(linear.result->index).base);
+  store_split(linear.result->index, from.index);
+}
+
+bool RegisterFile::lower_linear(const Linear& linear) {
+  const Form form = e_.classes.of(linear.result->index).form;
+  if (form == Form::wide) return lower_wide(linear), true;
+  if (form != Form::split || linear.term_bits < linear.bits) return false;
+
+  const auto scaled = [&](Split value, Value* factor) {
+    return Split{e_.CreateMul(value.scalar, factor),
+                 value.lanes ? e_.CreateMul(value.lanes, e_.splat(factor)) : nullptr};
+  };
+  llvm::Type* type = e_.getIntNTy(linear.bits);
+  Split sum = split_of(*linear.term, linear.term_bits);
+  sum = {e_.CreateTrunc(sum.scalar, type), sum.lanes ? e_.CreateTrunc(sum.lanes, e_.lanes_of(type)) : nullptr};
+  if (linear.constant_factor != 1) sum = scaled(sum, e_.getIntN(linear.bits, linear.constant_factor));
+  if (linear.factor) {
+    const Split factor = split_of(*linear.factor, linear.bits);
+    sum = !factor.lanes ? scaled(sum, factor.scalar)
+          : !sum.lanes  ? scaled(factor, sum.scalar)
+                        : Split{e_.getIntN(linear.bits, 0), e_.CreateMul(flatten(sum), flatten(factor))};
+  }
+  Split addend =
+      linear.addend ? split_of(*linear.addend, linear.bits) : Split{e_.getIntN(linear.bits, linear.constant_addend)};
+  if (linear.subtracts) addend = scaled(addend, e_.getIntN(linear.bits, -1));
+  sum.scalar = e_.CreateAdd(sum.scalar, addend.scalar);
+  if (addend.lanes) sum.lanes = sum.lanes ? e_.CreateAdd(sum.lanes, addend.lanes) : addend.lanes;
+  store_split(linear.result->index, sum);
+  return true;
+}
+
+}  // namespace cuvet::cpu

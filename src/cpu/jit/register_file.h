@@ -1,0 +1,67 @@
+// Holds a function's registers, each in the form that its class prescribes.
+#pragma once
+
+#include "cpu/jit/arithmetic.h"
+#include "cpu/jit/emitter.h"
+#include "cpu/jit/special_registers.h"
+
+namespace cuvet::cpu {
+
+// In each lane: base + scale * index, with the index extended as `kind` says.
+struct Address {
+  Value* base = nullptr;
+  Split index;
+  IndexKind kind = IndexKind::none;
+  int64_t scale = 1;
+};
+
+class RegisterFile : public Registers {
+ public:
+  explicit RegisterFile(Emitter& emitter);
+
+  llvm::IRBuilder<>& builder() override { return e_; }
+  unsigned lanes() const override { return lanes_; }
+  void set_lanes(unsigned lanes) { lanes_ = lanes; }
+  // At one lane, a varying operand gives the first lane's value.
+  Value* read(const ptx::Operand& operand, ptx::Type type) override;
+  void write(const ptx::Operand& operand, ptx::Type type, Value* value) override;
+  Value* read_carry() override;
+  void write_carry(Value* carry) override;
+  bool has_feature(llvm::StringRef name) const override { return e_.kernel.has_feature(name); }
+
+  // A scalar if the operand is uniform, else a vector.
+  Value* value_of(const ptx::Operand& operand, ptx::Type type);
+  Value* vector_of(const ptx::Operand& operand, ptx::Type type) { return e_.splat(value_of(operand, type)); }
+  Value* load(uint32_t reg);
+  Address address_of(const ptx::Operand& address);
+  // As a scalar or a vector of 64-bit integers.
+  Value* flatten(const Address& address);
+  Value* flatten(const Split& split);
+
+  // Computes a linear instruction without mixing scalar and vector parts. Returns false if that would gain nothing.
+  bool lower_linear(const Linear& linear);
+
+ private:
+  struct Storage {
+    Value *base = nullptr, *scalar = nullptr, *lanes = nullptr;
+  };
+
+  llvm::Type* element_type(ptx::Type type);
+  const Storage& storage(uint32_t reg);
+  Value* get(Value* variable) {
+    return e_.CreateLoad(llvm::cast<llvm::AllocaInst>(variable)->getAllocatedType(), variable);
+  }
+  void store(uint32_t reg, Value* value);
+  void store_split(uint32_t reg, Split value);
+  Value* convert(Value* value, ptx::Type type, bool is_signed);
+  Value* symbol_address(const ptx::Operand& operand);
+  Split split_of(const ptx::Operand& operand, unsigned bits);
+  Address wide_of(uint32_t reg);
+  void lower_wide(const Linear& linear);
+
+  Emitter& e_;
+  unsigned lanes_ = kLanes;
+  std::vector<Storage> storage_;
+};
+
+}  // namespace cuvet::cpu

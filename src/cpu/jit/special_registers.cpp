@@ -1,0 +1,92 @@
+#include "cpu/jit/special_registers.h"
+
+#include <llvm/IR/MDBuilder.h>
+
+namespace cuvet::cpu {
+namespace {
+
+// With its range, from which LLVM proves most accesses to shared arrays inside their bounds.
+Value* warp_number(Emitter& e) {
+  const uint64_t warps = (e.kernel.block.count() + kLanes - 1) / kLanes;
+  if (warps == 1) return e.getInt32(0);
+  llvm::LoadInst* number = e.constant_field(e.getInt32Ty(), e.warp, offsetof(WarpContext, index));
+  number->setMetadata(llvm::LLVMContext::MD_range,
+                      llvm::MDBuilder(e.getContext()).createRange(llvm::APInt(32, 0), llvm::APInt(32, warps)));
+  return number;
+}
+
+Split thread_index(Emitter& e, unsigned axis) {
+  const instrument::Dim3 block = e.kernel.block;
+  const uint32_t sizes[] = {block.x, block.y, block.z}, size = sizes[axis];
+  const uint32_t below = axis == 0 ? 1 : axis == 1 ? block.x : block.x * block.y, period = below * size;
+  if (size == 1) return {e.getInt32(0)};
+  const bool is_last = period == block.count();
+  Value* first = e.CreateUDiv(e.CreateNUWMul(warp_number(e), e.getInt32(kLanes)), e.getInt32(below));
+  if (!is_last) first = e.CreateURem(first, e.getInt32(size));
+  if (below % kLanes == 0) return {first};
+  if (kLanes % period == 0)
+    return {e.getInt32(0), e.per_lane(e.getInt32Ty(), [&](unsigned lane) { return lane / below % size; })};
+  if (kLanes % below == 0 && (is_last || period % kLanes == 0))
+    return {first, e.per_lane(e.getInt32Ty(), [&](unsigned lane) { return lane / below; })};
+  return {e.getInt32(0), e.constant_field(e.lanes_of(e.getInt32Ty()), e.warp,
+                                          offsetof(WarpContext, thread) + axis * sizeof(WarpContext::thread[0]))};
+}
+
+Value* block_field(Emitter& e, size_t offset) { return e.constant_field(e.getInt32Ty(), e.block, offset); }
+
+std::optional<Split> read_dimension(Emitter& e, std::string_view name, unsigned axis) {
+  const uint32_t sizes[] = {e.kernel.block.x, e.kernel.block.y, e.kernel.block.z};
+  if (name == "tid") return thread_index(e, axis);
+  if (name == "ntid") return Split{e.getInt32(sizes[axis])};
+  // Each block is a cluster of its own.
+  if (name == "ctaid" || name == "clusterid")
+    return Split{block_field(e, offsetof(BlockContext, index) + axis * sizeof(uint32_t))};
+  if (name == "nctaid" || name == "nclusterid")
+    return Split{block_field(e, offsetof(BlockContext, grid) + axis * sizeof(uint32_t))};
+  if (name == "cluster_ctaid" || name == "cluster_nctaid") return Split{e.getInt32(name == "cluster_nctaid")};
+  return std::nullopt;
+}
+
+std::optional<Split> read_lane_register(Emitter& e, std::string_view name) {
+  static constexpr std::pair<std::string_view, uint64_t (*)(unsigned)> kTable[] = {
+      {"laneid", [](unsigned lane) -> uint64_t { return lane; }},
+      {"lanemask_eq", [](unsigned lane) -> uint64_t { return 1U << lane; }},
+      {"lanemask_lt", [](unsigned lane) -> uint64_t { return (1U << lane) - 1; }},
+      {"lanemask_le", [](unsigned lane) -> uint64_t { return (2U << lane) - 1; }},
+      {"lanemask_ge", [](unsigned lane) -> uint64_t { return ~((1U << lane) - 1); }},
+      {"lanemask_gt", [](unsigned lane) -> uint64_t { return ~((2U << lane) - 1); }}};
+  for (const auto& [known, value] : kTable)
+    if (known == name) return Split{e.getInt32(0), e.per_lane(e.getInt32Ty(), value)};
+  return std::nullopt;
+}
+
+Value* read_uniform_register(Emitter& e, std::string_view name) {
+  if (name == "WARP_SZ") return e.getInt32(kLanes);
+  if (name == "warpid") return warp_number(e);
+  if (name == "nwarpid") return e.getInt32(64);
+  if (name == "smid") return block_field(e, offsetof(BlockContext, multiprocessor));
+  if (name == "nsmid") return block_field(e, offsetof(BlockContext, multiprocessors));
+  if (name == "envreg1" || name == "envreg2")
+    return block_field(e, offsetof(BlockContext, grid_workspace) + (name == "envreg1" ? 4 : 0));
+  if (name == "cluster_nctarank") return e.getInt32(1);
+  if (name.starts_with("envreg") || name == "cluster_ctarank" || name == "is_explicit_cluster") return e.getInt32(0);
+  if (name == "dynamic_smem_size" || name == "total_smem_size")
+    return e.CreateAdd(block_field(e, offsetof(BlockContext, dynamic_shared_bytes)),
+                       e.getInt32(name == "total_smem_size" ? e.flow.program.static_shared_bytes : 0));
+  if (!name.starts_with("clock") && !name.starts_with("globaltimer")) return nullptr;
+  Value* now = e.CreateCall(llvm::FunctionType::get(e.getInt64Ty(), false),
+                            e.constant_field(e.getPtrTy(), e.block, offsetof(BlockContext, nanoseconds)));
+  return name.ends_with("_hi") ? e.CreateLShr(now, 32) : now;
+}
+
+}  // namespace
+
+Split read_special(Emitter& e, std::string_view name) {
+  if (const size_t dot = name.find('.'); dot != std::string_view::npos && name.back() >= 'x' && name.back() <= 'z')
+    if (const std::optional<Split> value = read_dimension(e, name.substr(0, dot), name.back() - 'x')) return *value;
+  if (const std::optional<Split> value = read_lane_register(e, name)) return *value;
+  if (Value* value = read_uniform_register(e, name)) return {value};
+  e.flow.program.refuse(e.instruction(), "the special register `%" + std::string(name) + "`");
+}
+
+}  // namespace cuvet::cpu
