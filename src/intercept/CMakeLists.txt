@@ -7,7 +7,7 @@ add_custom_command(
   DEPENDS generate_stubs.py functions.txt
   VERBATIM)
 add_library(cuvet-preload SHARED ${entry_points} ${CMAKE_CURRENT_BINARY_DIR}/stubs.c)
-cuvet_sources(cuvet-preload $<TARGET_NAME_IF_EXISTS:cuvet_gpu> cuvet_check $<TARGET_NAME_IF_EXISTS:cuvet_instrument>
+cuvet_sources(cuvet-preload cuvet_blas cuvet_blas_entry_points $<TARGET_NAME_IF_EXISTS:cuvet_gpu> cuvet_check $<TARGET_NAME_IF_EXISTS:cuvet_instrument>
               $<TARGET_NAME_IF_EXISTS:cuvet_ptx> cuvet_host cuvet_report cuda_headers fmt::fmt ${CMAKE_DL_LIBS})
 set_target_properties(cuvet-preload PROPERTIES OUTPUT_NAME cuvet LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_compile_definitions(cuvet-preload PRIVATE CUVET_BUILD_TOOLKIT="${CUVET_CUDA_ROOT}")

@@ -1,0 +1,22 @@
+// cuBLAS's element types as run-time values.
+#pragma once
+
+#include "blas/routine.h"
+
+namespace cuvet::blas {
+
+// 0 for a type that cuBLAS does not take, or whose elements are smaller than a byte.
+std::size_t size_of(cudaDataType type);
+bool is_complex(cudaDataType type);
+// The type of a complex number's parts; any other type is its own.
+cudaDataType real_part(cudaDataType type);
+// "CUDA_R_32F"
+const char* name_of(cudaDataType type);
+
+// The real type that `compute_type` scales with, or kNoType.
+cudaDataType scale_type(int compute_type);
+
+// Whether the scalar at `value` is zero, of either sign.
+bool is_zero(const void* value, cudaDataType type);
+
+}  // namespace cuvet::blas

@@ -1,0 +1,17 @@
+# Two self-contained archives that differ in one file. Programs link one of them, with NVIDIA's cuBLAS.
+set(generated ${CUVET_BLAS_GENERATED}/fortran_binding.cpp)
+set_source_files_properties(${generated} PROPERTIES GENERATED ON COMPILE_OPTIONS -O0)
+add_library(cuvet_fortran_objects OBJECT binding.cpp ${generated})
+cuvet_flags(cuvet_fortran_objects cuda_headers)
+set_target_properties(cuvet_fortran_objects PROPERTIES UNITY_BUILD OFF)
+add_dependencies(cuvet_fortran_objects cuvet_blas_generated)
+
+function(cuvet_fortran_library target name source)
+  add_library(${target} STATIC ${source})
+  cuvet_flags(${target} cuvet_fortran_objects cuvet_blas_objects)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} ARCHIVE_OUTPUT_DIRECTORY
+                                             ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+endfunction()
+
+cuvet_fortran_library(cuvet_fortran cuvet-fortran direct.cpp)
+cuvet_fortran_library(cuvet_fortran_thunking cuvet-fortran-thunking thunking.cpp)

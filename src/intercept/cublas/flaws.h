@@ -1,0 +1,16 @@
+// Words what is wrong with a cuBLAS call's plain arguments.
+#pragma once
+
+#include <string>
+
+#include "blas/arguments.h"
+
+namespace cuvet::intercept {
+
+struct FlawWords {
+  std::string message, help;
+};
+
+FlawWords word_flaw(const blas::Arguments& arguments);
+
+}  // namespace cuvet::intercept
