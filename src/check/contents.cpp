@@ -186,11 +186,17 @@ std::optional<Contents::Match> Contents::find(const Block& block, std::size_t of
   if (const Content* all = stretches->uniform(hull); all && !wanted(*all, hull)) return std::nullopt;
 
   std::optional<Match> match;
+  std::size_t count = 0;
+  bool regular = true;
   const auto search = [&](Span run) {
     if (run.empty()) return true;
     stretches->for_each(shifted(run, offset), [&](Span part, const Content& content) {
       if (!wanted(content, part)) return;
       if (!match) match = Match{part, content};
+      if (++count == 2) match->period_bytes = part.begin - match->span.begin;
+      const bool in_step = part.begin == match->span.begin + (count - 1) * match->period_bytes;
+      const bool is_cut_short = part.end == hull.end && part.size() < match->span.size();
+      if (!in_step || (part.size() != match->span.size() && !is_cut_short)) regular = false;
       match->total_bytes += part.size();
     });
     return true;
@@ -202,6 +208,7 @@ std::optional<Contents::Match> Contents::find(const Block& block, std::size_t of
     search(footprint.run(footprint.columns - 1, footprint.layers - 1));
     if (match) match->total_bytes = 0;
   }
+  if (match && !regular) match->period_bytes = 0;
   return match;
 }
 

@@ -50,6 +50,8 @@ class Contents {
     Span span;  // the first stretch that matches, in the block
     Content content;
     std::size_t total_bytes = 0;  // of all that do; 0 if they were not counted
+    // Not 0: there are several, all of one size and this far apart, as the padding after rows is.
+    std::size_t period_bytes = 0;
   };
   std::optional<Match> find(const Block& block, std::size_t offset, const Footprint& footprint,
                             absl::FunctionRef<bool(const Content&, Span)> wanted) const;

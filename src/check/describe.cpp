@@ -3,7 +3,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <string_view>
 
 #include "check/checker.h"
@@ -15,20 +14,16 @@ namespace {
 constexpr std::size_t kNearBytes = 512;
 
 // Whether the variable given to the allocator was only a helper's, which has since returned the pointer.
-bool was_helpers_local(const Origin& origin) {
-  const host::Variable& variable = *origin.place.variable;
-  if (!variable.is_users) return true;
-  if (origin.place.indirect) return false;
-  const std::string function = origin.stack.location().function;
-  if (variable.declared.function != function) return false;
-  const report::Stack now = host::Stack::capture().frames();
-  return std::ranges::none_of(now, [&](const report::SourceLocation& frame) { return frame.function == function; });
+bool was_helpers_local(const Block& block) {
+  const host::Place& given = block.origin.place;
+  if (!given.variable->is_users) return true;
+  return !given.indirect && block.holder != 0 && host::place_at(block.holder).variable != given.variable;
 }
 
 std::string name_of_block(const Block& block) {
   if (block.symbol_name) return block.symbol_name;
   const host::Place& given = block.origin.place;
-  if (given && !was_helpers_local(block.origin)) return given.name();
+  if (given && !was_helpers_local(block)) return given.name();
   const host::Place holder = host::find_holder(block.base, block.end());
   if (holder && holder.variable->is_users) return holder.name();
   return given && given.variable->is_users ? given.name() : std::string();

@@ -66,6 +66,7 @@ std::shared_ptr<Block> new_block(BackEnd& back_end, const char* name, Api api, M
   block->device = back_end.current_device(api);
   block->context = back_end.current_context(api);
   block->allocator = name;
+  block->holder = address_of(holder);
   block->origin = {host::Stack::capture(), holder ? host::place_at(address_of(holder)) : host::Place()};
   return block;
 }
@@ -107,7 +108,8 @@ report::Finding word_host_pointer_freed(const FreeRequest& request, const host::
       .message = fmt::format("{} is given {}, which is ordinary host memory", request.name, object_words(object)),
       .notes = origin_notes(object)};
   Address held = 0;
-  const bool holds_block = host::peek(request.address, &held, sizeof held) && state.blocks.find(held);
+  const BlockRef holds_block = host::peek(request.address, &held, sizeof held) ? state.blocks.find(held) : nullptr;
+  if (holds_block) holds_block->blamed = true;
   if (object.storage == host::Object::Storage::kHeap) {
     const char* names[] = {"free", "delete", "delete[]"};
     finding.help = object.vector_end ? "the std::vector frees its own memory"

@@ -33,8 +33,9 @@ std::string limit_words(const Target& target, const Room& room) {
 
 report::Finding word_overrun(const Evidence& evidence, const Target& target, const Room& room) {
   const Operand& operand = *target.operand;
-  const std::size_t offset = target.address - room.begin;
-  const std::size_t span = operand.footprint.hull().end;
+  const std::size_t skipped = operand.footprint.form == Footprint::Form::kBytes ? operand.footprint.origin_bytes : 0;
+  const std::size_t offset = target.address - room.begin + skipped;
+  const std::size_t span = operand.footprint.hull().end - skipped;
   const std::string place = offset == 0 ? preposition_of(operand) : fmt::format("at offset {} of", offset);
   const std::string amount = fmt::format("{}{}", operand.footprint.contiguous() ? "" : "a span of ", size_words(span));
   report::Finding finding{.message = fmt::format("{} {} {} {} {}, {}", evidence.call().name, verb_of(operand), amount,
@@ -71,6 +72,29 @@ std::optional<Objection> check_underrun(const Evidence& evidence, const Target& 
   };
   const report::Kind kind = overrun_kind({.block = above});
   return Objection{kind, &target, {}, word, true};
+}
+
+// Rows that run into the padding of a pitched block are harmless until they outgrow the pitch. But a width that is the
+// element size times what was allocated shows that the allocation was given a count.
+std::optional<Objection> check_row_width(const Evidence& evidence, const Target& target) {
+  const Footprint& shape = target.operand->footprint;
+  if (!target.block || target.block->pitch_bytes == 0 || shape.form != Footprint::Form::kPitched) return std::nullopt;
+  const Block& block = *target.block;
+  if (shape.pitch_bytes != block.pitch_bytes || shape.rows == block.pitch_bytes || shape.rows <= block.width_bytes)
+    return std::nullopt;
+  const std::size_t element_bytes = declared_element_bytes(target);
+  if (shape.rows != block.width_bytes * (element_bytes > 1 ? element_bytes : sizeof(float))) return std::nullopt;
+  const auto word = [&] {
+    return report::Finding{
+        .message = fmt::format("{} {} rows of {} {} {}, whose rows have only {}", evidence.call().name,
+                               verb_of(*target.operand), size_words(shape.rows), preposition_of(*target.operand),
+                               object_words(target), size_words(block.width_bytes)),
+        .help = fmt::format("{} takes the width in bytes, not in elements: pass {} * {} = {}", block.allocator,
+                            block.width_bytes, shape.rows / block.width_bytes, shape.rows),
+        .notes = origin_notes(target)};
+  };
+  constexpr report::Kind kKind = report::Kind::kDeviceBufferOverrun;
+  return Objection{kKind, &target, report::site(kKind, block.allocated), word};
 }
 
 bool may_coincide(const Operand& a, const Operand& b) {
@@ -131,7 +155,7 @@ std::optional<Objection> check_bounds(const Evidence& evidence, const Target& ta
   const std::optional<Room> room = room_of(target);
   if (target.where == Target::Where::kNowhere || (target.block && !target.block->holds(target.address)))
     if (std::optional<Objection> underrun = check_underrun(evidence, target)) return underrun;
-  if (!room || !room->overrun()) return std::nullopt;
+  if (!room || !room->overrun()) return check_row_width(evidence, target);
 
   const report::Kind kind = overrun_kind(target);
   // A buffer that is too small is overrun alike on the way there and back.

@@ -21,7 +21,17 @@ bool is_pitch_padding(const Block& block, Span span) {
   return within >= block.width_bytes && within + span.size() <= block.pitch_bytes;
 }
 
-std::string unwritten_help(const Evidence& evidence, const Target& target, Span gap) {
+// Gaps at even steps through a flat range are the padding of rows that were written one by one.
+bool is_row_padding(const Target& target, const Contents::Match& match) {
+  return target.block->pitch_bytes == 0 && target.operand->footprint.contiguous() && match.period_bytes != 0 &&
+         match.span.begin != target.address - target.block->base;
+}
+
+std::string unwritten_help(const Evidence& evidence, const Target& target, const Contents::Match& match) {
+  if (match.content.state == Content::State::kSkipped)
+    return "an earlier call wrote around these bytes: it filled only one triangle, a smaller block, or used another "
+           "leading dimension";
+  const Span gap = match.span;
   const Block& block = *target.block;
   const Operand& operand = *target.operand;
   const Target* other = evidence.counterpart(target);
@@ -56,7 +66,7 @@ report::Finding word_unwritten(const Evidence& evidence, const Target& target, c
   return {.severity = is_copy ? report::Severity::kWarning : report::Severity::kError,
           .message = fmt::format("{} {} {} of {} that nothing has written", evidence.call().name,
                                  is_copy ? "copies" : "reads", amount, object_words(target)),
-          .help = unwritten_help(evidence, target, match.span),
+          .help = unwritten_help(evidence, target, match),
           .notes = origin_notes(target),
           .label = fmt::format("{} is uninitialized from offset {}", parameter_words(target), match.span.begin)};
 }
@@ -84,7 +94,7 @@ std::optional<Objection> check_initialization(const Evidence& evidence, const Ta
         return content.state == Content::State::kUnwritten && span.size() >= least_bytes &&
                (minds_skipped || !is_pitch_padding(block, span));
       });
-  if (!match) return std::nullopt;
+  if (!match || (!minds_skipped && is_row_padding(target, *match))) return std::nullopt;
   if (const char* library = evidence.state.unseen_code) {
     report::unchecked("whether device memory is written before calls read it",
                       fmt::format("{} may write it unseen", library));

@@ -70,6 +70,10 @@ std::string space_help(const Evidence& evidence, const Target& target) {
       return "the host pointer and the device pointer are swapped";
     }
   }
+  if (operand.immediate && operand.element == Element::kPointer)
+    return "the host stores the new pointer, and cannot write a field of a struct or table on the device: receive it "
+           "in a "
+           "host variable, and copy that over with cudaMemcpy";
   if (operand.space == Space::kHost)
     return fmt::format("pass host memory, or allocate {} with cudaMallocManaged", subject);
   std::string help = fmt::format("allocate device memory with {}, copy {} there, and pass that pointer",

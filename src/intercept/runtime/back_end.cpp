@@ -185,7 +185,7 @@ class ForwardingBackEnd final : public check::BackEnd {
     if (api == Api::kRuntime) CUVET_BACKEND(cudaGetLastError)();
   }
 
-  void leave_invalid_value_error() override { CUVET_BACKEND(cudaMalloc)(nullptr, 1); }
+  void leave_invalid_value_error() override { CUVET_BACKEND(cudaDriverGetVersion)(nullptr); }
 };
 
 }  // namespace

@@ -140,10 +140,11 @@ std::optional<check::Address> resolve_symbol(const CallSite& at, const void* sym
 
 std::string unknown_symbol_help(const CallSite& at, const void* symbol) {
   const check::Address address = check::address_of(symbol);
-  if (at.checker.state.blocks.find(address))
-    return "this is a device pointer: use cudaMemcpy with it, or pass the __device__ variable itself";
   const void* held = nullptr;
-  if (host::peek(address, &held, sizeof held) && held != nullptr && resolve_symbol(at, held))
+  host::peek(address, &held, sizeof held);
+  if (at.checker.state.blocks.find(address) || at.checker.state.blocks.find(check::address_of(held)))
+    return "this is a device pointer: use cudaMemcpy with it, or pass the __device__ variable itself";
+  if (held != nullptr && resolve_symbol(at, held))
     return fmt::format(
         "pass the variable itself, without `&`: {} takes it by reference, and so got a temporary pointer", at.name);
   return "pass a __device__ or __constant__ variable itself: not its address, an element of it, or its name in quotes";
