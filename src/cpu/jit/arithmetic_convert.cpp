@@ -40,10 +40,10 @@ Term convert_real_to_integer(Operation& op, Term x, ptx::Type to) {
   return select(x.is_nan(), bits == 64 || x.bits() == 64 ? uint64_t{1} << (bits - 1) : 0, integer).resize(bits);
 }
 
-// .ftz touches only single precision here.
+// .ftz touches only single precision here, and a GPU ignores it on the way to a half.
 Term read_conversion_source(Operation& op, size_t index, ptx::Type from) {
   const Term x = op.in(index, from);
-  const bool flush = op.has("ftz");
+  const bool flush = op.has("ftz") && !half_format(op.type());
   if (const auto format = half_format(from)) return decode(x.resize(16), *format);
   if (!x.is_real()) throw UnknownForm{};
   return flush && from == ptx::Type::f32 ? flush_subnormal(x) : x;

@@ -12,14 +12,28 @@ namespace {
 
 using Reals = std::span<const Term>;
 
+Term zero_below(Term x, Term measure, double limit) {
+  return select(magnitude(measure) < limit, with_sign(x.like(0), x), x);
+}
+
 Term finish_real(Operation& op, Term x) {
   if (op.has("sat")) x = saturate_to_unit(x);
   if (op.has("relu")) x = rectify(x);
   const auto format = half_format(op.type());
   const bool flush = op.has("ftz");
   if (flush && format != kHalf) x = flush_subnormal(x);
-  if (format) x = encode(x, *format);
-  return flush && format == kHalf ? flush_subnormal(x) : x;
+  // From here up, a number rounds to the least normal half even if it keeps all eleven bits.
+  if (flush && format == kHalf) x = zero_below(x, x, 0x1p-14 * (1 - 0x1p-12));
+  return format ? encode(x, *format) : x;
+}
+
+// .ftz rounds as if the exponent had no bound, and then flushes. So a result that reaches the least normal float only
+// through a subnormal's coarser rounding is still flushed, and the result at twice the scale tells.
+Term with_flushed_underflow(Operation& op, auto at_scale) {
+  const Term result = at_scale([](Term x) { return x; });
+  const bool is_approximate = op.has("approx") || op.has("full");
+  if (!op.has("ftz") || op.type() != ptx::Type::f32 || is_approximate) return result;
+  return mark_flushed(zero_below(result, at_scale([](Term x) { return x + x; }), 0x1p-125));
 }
 
 template <size_t kInputs, Term (*kFunction)(Operation&, Reals)>
@@ -38,13 +52,16 @@ void on_reals(Operation& op) {
 // A float holds enough bits for a sum or product of halves to be rounded twice without harm.
 Term real_add(Operation& op, Reals x) { return rounded_sum(x[0], x[1], rounding_of(op)); }
 Term real_subtract(Operation& op, Reals x) { return rounded_sum(x[0], -x[1], rounding_of(op)); }
-Term real_multiply(Operation& op, Reals x) { return rounded_product(x[0], x[1], rounding_of(op)); }
+Term real_multiply(Operation& op, Reals x) {
+  return with_flushed_underflow(op, [&](auto scaled) { return rounded_product(scaled(x[0]), x[1], rounding_of(op)); });
+}
 
 Term real_fma(Operation& op, Reals x) {
   const Rounding mode = rounding_of(op);
   const auto format = half_format(op.type());
   if (format == kHalf) return rounded_sum(x[0] * x[1], x[2], Rounding::odd);  // the product is exact
-  return rounded_fma(x[0], x[1], x[2], format ? Rounding::odd : mode);
+  return with_flushed_underflow(
+      op, [&](auto scaled) { return rounded_fma(scaled(x[0]), x[1], scaled(x[2]), format ? Rounding::odd : mode); });
 }
 
 // An exact result is within the error of every approximate form, and as quick.
@@ -52,16 +69,19 @@ Rounding rounding_unless_approximate(Operation& op) {
   return op.which({"approx", "full"}).empty() ? rounding_of(op) : Rounding::nearest;
 }
 
+Term real_quotient(Operation& op, Term a, Term b) {
+  return with_flushed_underflow(
+      op, [&](auto scaled) { return rounded_quotient(scaled(a), b, rounding_unless_approximate(op)); });
+}
+
 Term real_divide(Operation& op, Reals x) {
-  const Term quotient = rounded_quotient(x[0], x[1], rounding_unless_approximate(op));
+  const Term quotient = real_quotient(op, x[0], x[1]);
   // div.approx multiplies by a reciprocal that underflows to zero.
   return op.has("approx") ? select(magnitude(x[1]) > 0x1p126, x[0] * with_sign(x[1].like(0), x[1]), quotient)
                           : quotient;
 }
 
-Term real_reciprocal(Operation& op, Reals x) {
-  return rounded_quotient(x[0].like(1), x[0], rounding_unless_approximate(op));
-}
+Term real_reciprocal(Operation& op, Reals x) { return real_quotient(op, x[0].like(1), x[0]); }
 
 Term real_root(Operation& op, Reals x) { return rounded_root(x[0], rounding_unless_approximate(op)); }
 

@@ -194,10 +194,11 @@ Term decode(Term bits, SmallFormat format) {
 }
 
 Term flush_subnormal(Term x) {
+  if (is_flushed(x)) return x;
   const Term bits = x.as_bits();
   const int64_t exponent_mask = x.bits() == 16 ? 0x7c00 : x.bits() == 32 ? 0x7f800000 : 0x7ff0'0000'0000'0000;
   const Term flushed = select((bits & exponent_mask) == 0, bits & (uint64_t{1} << (x.bits() - 1)), bits);
-  return x.is_real() ? flushed.as_real() : flushed;
+  return x.is_real() ? mark_flushed(flushed.as_real()) : flushed;
 }
 
 std::optional<SmallFormat> half_format(ptx::Type type) {

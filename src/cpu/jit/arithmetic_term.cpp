@@ -8,6 +8,8 @@
 namespace cuvet::cpu::arithmetic {
 namespace {
 
+constexpr const char* kFlushedMark = "cuvet.flushed";
+
 llvm::Type* integer_type_like(Term model, unsigned bits) {
   return model.value()->getType()->getWithNewType(model.registers().builder().getIntNTy(bits));
 }
@@ -122,6 +124,17 @@ Term avx512_intrinsic(std::string_view name, std::initializer_list<Term> argumen
     halves.push_back(builder.CreateCall(function, values));
   }
   return {registers, llvm::concatenateVectors(builder, halves)};
+}
+
+Term mark_flushed(Term x) {
+  if (auto* instruction = llvm::dyn_cast<llvm::Instruction>(x.value()))
+    instruction->setMetadata(kFlushedMark, llvm::MDNode::get(instruction->getContext(), {}));
+  return x;
+}
+
+bool is_flushed(Term x) {
+  const auto* instruction = llvm::dyn_cast<llvm::Instruction>(x.value());
+  return instruction != nullptr && instruction->hasMetadata(kFlushedMark);
 }
 
 Term minimum(Term a, Term b, bool is_signed) {

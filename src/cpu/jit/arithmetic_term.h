@@ -104,6 +104,10 @@ Term intrinsic(std::string_view name, std::initializer_list<Term> arguments);
 // An AVX-512 intrinsic on 16 floats, applied to each half of the lanes. `control` is its last argument.
 Term avx512_intrinsic(std::string_view name, std::initializer_list<Term> arguments, int control);
 
+// Notes on a value that it is never subnormal, so that a chain of .ftz instructions flushes it only once.
+Term mark_flushed(Term x);
+bool is_flushed(Term x);
+
 // On floats, these return `a` if either is a NaN.
 Term minimum(Term a, Term b, bool is_signed = true);
 Term maximum(Term a, Term b, bool is_signed = true);
