@@ -11,6 +11,7 @@
 #include "check/quarantine.h"
 #include "check/rules.h"
 #include "check/statuses.h"
+#include "check/wording.h"
 #include "host/mapping.h"
 #include "report/settings.h"
 
@@ -18,8 +19,9 @@ namespace cuvet::check {
 namespace {
 
 // A cause comes before what it would lead to: row pointers and a wrong element size also overrun.
-constexpr Rule kRules[] = {check_lifetime,  check_existence,   check_space,  check_device,  check_row_pointers,
-                           check_host_type, check_device_type, check_bounds, check_overlap, check_initialization};
+constexpr Rule kRules[] = {check_lifetime,     check_existence, check_space,         check_device,
+                           check_row_pointers, check_host_type, check_device_type,   check_uploaded_size,
+                           check_bounds,       check_overlap,   check_initialization};
 
 void locate_outside_blocks(Target& target, BackEnd& back_end) {
   const auto ask_back_end = [&] {
@@ -54,6 +56,20 @@ Target locate(const Operand& operand, Address address, std::size_t entry, const 
   return target;
 }
 
+// The part of cuvet's typed library that rules a mistake out, if one does.
+const char* typed_alternative(const Call& call, report::Kind kind) {
+  using enum report::Kind;
+  if (kind == kPointerArrayAsMatrix) return "cuvet::copy of <cuvet/arrays.h> gathers separate rows";
+  if (kind != kHostBufferOverrun && kind != kDeviceBufferOverrun && kind != kElementTypeMismatch &&
+      kind != kWrongMemorySpace)
+    return nullptr;
+  if (call.is_copy && call.api != Api::kDriver)
+    return "cuvet::copy of <cuvet/arrays.h> takes sizes, types and direction from the arrays";
+  if (call.api == Api::kCublas && call.uses_stream)
+    return "cuvet::Blas of <cuvet/blas.h> takes sizes and types from the arrays";
+  return nullptr;
+}
+
 // The first objection of the first rule that has one for these targets, and so on until one refuses the call.
 void judge(Inspection& inspection, State& state, BackEnd& back_end) {
   const Evidence evidence{inspection, state, back_end};
@@ -61,7 +77,7 @@ void judge(Inspection& inspection, State& state, BackEnd& back_end) {
     for (std::size_t index = 0; index < inspection.targets.size(); ++index) {
       const std::optional<Objection> objection = rule(evidence, inspection.targets[index]);
       if (!objection) continue;
-      raise(*objection);
+      raise(*objection, typed_alternative(inspection.call, objection->kind));
       inspection.reported = true;
       inspection.refused = objection->refuses;
       if (const BlockRef& block = inspection.targets[index].block) {
@@ -120,7 +136,11 @@ Content content_written(const Inspection& inspection, const Target& target, cons
   } else if (is_floating(target.operand->element)) {
     content.type = real_part(target.operand->element);
   }
-  if (content.type == Element::kUntyped) return {.state = Content::State::kWritten};
+  if (const Footprint& shape = target.operand->footprint; source && shape.element_bytes > sizeof(float)) {
+    content.element_bytes = shape.element_bytes;
+    content.element_count = shape.rows * shape.columns;
+  }
+  if (content.type == Element::kUntyped && content.element_bytes == 0) return {.state = Content::State::kWritten};
   content.writer = inspection.call.name;
   content.origin.stack = host::Stack::capture();
   return content;
@@ -208,7 +228,7 @@ const Target* Evidence::counterpart(const Target& target) const {
   return &inspection.targets[&target == inspection.targets.data() ? 1 : 0];
 }
 
-void raise(const Objection& objection) {
+void raise(const Objection& objection, const char* alternative) {
   if (!objection.word) return;
   const host::Stack stack = host::Stack::capture();
   const report::Site here =
@@ -216,6 +236,9 @@ void raise(const Objection& objection) {
   if (report::repeat(here) || (objection.cause && report::repeat(*objection.cause))) return;
   report::Finding finding = objection.word();
   finding.kind = objection.kind;
+  if (alternative)
+    finding.help +=
+        fmt::format("; {}", caller_is_fortran() ? "the cuvet_blas module takes sizes from the arrays" : alternative);
   stack.locate(finding);
   report::add(here, finding);
   if (objection.cause) report::add(*objection.cause, finding, 0);

@@ -24,6 +24,9 @@ struct Content {
   Element type = Element::kUntyped;  // a real floating-point type, or none
   const char* writer = nullptr;      // the call that gave it that type
   Origin origin;                     // where, and from which host variable
+  // What a cuBLAS transfer was told, which is all that is known of the type without debug information.
+  std::size_t element_bytes = 0;
+  std::size_t element_count = 0;
 
   bool operator==(const Content&) const = default;
 };

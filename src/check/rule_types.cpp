@@ -104,6 +104,15 @@ report::Finding word_whole_vector(const Evidence& evidence, const Target& target
       .notes = origin_notes(target)};
 }
 
+// Bytes may come back in an array of any type. But a download that takes as many narrow values as the block has wide
+// ones expects a conversion.
+bool expects_conversion(const Target& source, Element held, Element wanted) {
+  const host::Type* declared = pointee_of(*source.block);
+  const std::size_t copied_bytes = source.operand->footprint.hull().size();
+  return declared && declared->scalar_bytes == size_of(held) && size_of(wanted) < size_of(held) &&
+         copied_bytes * size_of(held) == source.block->size_bytes * size_of(wanted);
+}
+
 report::Finding word_device_type(const Evidence& evidence, const Target& target, Element wanted, const Content& held) {
   const bool fortran = caller_is_fortran();
   const std::string held_type = type_words(held.type, fortran);
@@ -181,13 +190,43 @@ std::optional<Objection> check_device_type(const Evidence& evidence, const Targe
       *target.block, target.address - target.block->base, operand.footprint,
       [real](const Content& content, Span) { return content.type != Element::kUntyped && content.type != real; });
   if (!match || evidence.state.unseen_code != nullptr) return std::nullopt;
-  // A workspace of mixed types may be saved whole in any array, and values may return to the array they came from.
-  const bool whole =
-      match->total_bytes == operand.footprint.rows * operand.footprint.columns * operand.footprint.element_bytes;
-  if (destination && !whole) return std::nullopt;
+  if (destination && !expects_conversion(target, match->content.type, real)) return std::nullopt;
   const Content held = match->content;
   return Objection{kMismatch, &target, report::site(kMismatch, held.type, real),
                    [&evidence, &target, wanted, held] { return word_device_type(evidence, target, wanted, held); },
+                   true};
+}
+
+std::optional<Objection> check_uploaded_size(const Evidence& evidence, const Target& target) {
+  const Operand& operand = *target.operand;
+  const Footprint& shape = operand.footprint;
+  if (!target.block || !operand.reads() || !is_floating(operand.element) || evidence.call().deferred)
+    return std::nullopt;
+  // Every second real of complex numbers, or twice as many reals, are fine; as many narrow elements as wide ones are
+  // not.
+  const std::size_t count = shape.rows * shape.columns;
+  if (count < 2 || (shape.form == Footprint::Form::kVector && !shape.contiguous())) return std::nullopt;
+  const std::optional<Contents::Match> match = evidence.state.contents.find(
+      *target.block, target.address - target.block->base, shape, [&](const Content& content, Span) {
+        return content.element_count == count && content.element_bytes > shape.element_bytes;
+      });
+  if (!match || evidence.state.unseen_code != nullptr) return std::nullopt;
+  const auto word = [&evidence, &target, count, held = match->content] {
+    const std::string wanted = type_words(target.operand->element, caller_is_fortran());
+    report::Finding finding{
+        .message =
+            fmt::format("{} reads {} as {} x {}, but {} was filled with {} elements of {} bytes", evidence.call().name,
+                        parameter_words(target), count, wanted, object_words(target), count, held.element_bytes),
+        .help = fmt::format(
+            "if the data are {}, pass {} as the element size of the transfers; otherwise call the routine of "
+            "their precision",
+            wanted, target.operand->footprint.element_bytes),
+        .notes = origin_notes(target)};
+    finding.notes.insert(finding.notes.begin(),
+                         {fmt::format("{} was told the element size here", held.writer), held.origin.stack.location()});
+    return finding;
+  };
+  return Objection{kMismatch, &target, report::site(kMismatch, match->content.element_bytes, shape.element_bytes), word,
                    true};
 }
 

@@ -41,6 +41,7 @@ std::optional<Objection> check_device(const Evidence& evidence, const Target& ta
 std::optional<Objection> check_row_pointers(const Evidence& evidence, const Target& target);
 std::optional<Objection> check_host_type(const Evidence& evidence, const Target& target);
 std::optional<Objection> check_device_type(const Evidence& evidence, const Target& target);
+std::optional<Objection> check_uploaded_size(const Evidence& evidence, const Target& target);
 std::optional<Objection> check_bounds(const Evidence& evidence, const Target& target);
 std::optional<Objection> check_overlap(const Evidence& evidence, const Target& target);
 std::optional<Objection> check_initialization(const Evidence& evidence, const Target& target);
@@ -62,7 +63,7 @@ Element floating_type_of(const host::Object& object);
 // What the numbers of an overrun suggest went wrong, as a sentence of help.
 std::string explain_overrun(const Evidence& evidence, const Target& target, const Room& room);
 
-// Reports a finding at the current call, or counts it if it repeats one.
-void raise(const Objection& objection);
+// Reports a finding at the current call, or counts it if it repeats one. `alternative` is added to its help.
+void raise(const Objection& objection, const char* alternative = nullptr);
 
 }  // namespace cuvet::check

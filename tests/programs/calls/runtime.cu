@@ -204,6 +204,7 @@ SCENARIO(cleared_vector_receives_copy) {
   cudaMalloc(&d_hits, 80);
   cudaMemset(d_hits, 0, 80);
   if (bad) hits.clear();
+  asm volatile("" : : "r"(&hits) : "memory");
   cudaMemcpy(hits.data(), d_hits, 80, kDown);  // host-buffer-overrun: resize()
   cudaFree(d_hits);
 }
@@ -503,10 +504,10 @@ SCENARIO(row_pointers_into_one_block) {
 
 SCENARIO(doubles_downloaded_into_floats) {
   double wide[16] = {}, *d_values;
-  float narrow[32];
+  float narrow[16];
   cudaMalloc(&d_values, sizeof wide);
   cudaMemcpy(d_values, wide, sizeof wide, kUp);
-  cudaMemcpy(bad ? (void*)narrow : wide, d_values, sizeof wide, kDown);  // element-type-mismatch: `narrow` | `wide`
+  cudaMemcpy(bad ? (void*)narrow : wide, d_values, bad ? sizeof narrow : sizeof wide, kDown);  // element-type-mismatch: `narrow` | `wide`
   cudaFree(d_values);
 }
 
