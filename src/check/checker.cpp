@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "check/arrays.h"
+#include "check/handles.h"
 #include "check/lifetimes.h"
+#include "check/order.h"
 #include "check/quarantine.h"
 #include "check/rules.h"
 #include "check/statuses.h"
@@ -244,6 +246,11 @@ void raise(const Objection& objection, const char* alternative) {
   if (objection.cause) report::add(*objection.cause, finding, 0);
 }
 
+Checker::Checker(BackEnd& back_end)
+    : back_end(back_end), handles(std::make_unique<Handles>()), order(std::make_unique<Order>(state, back_end)) {}
+
+Checker::~Checker() = default;
+
 Inspection Checker::inspect(Call& call) {
   report::count_call();
   Inspection inspection{call};
@@ -260,6 +267,11 @@ Inspection Checker::inspect(Call& call) {
     if (invalid.status) refuse(inspection, *invalid.status, state, back_end);
     return inspection;
   }
+  if (call.uses_stream && !handles->admit(call.name, Handles::Kind::kStream, call.stream)) {
+    inspection.reported = true;
+    refuse(inspection, call.api == Api::kCublas ? invalid_value_status(call.api) : kInvalidHandleStatus, state, back_end);
+    return inspection;
+  }
   if (call.uses_stream && call.asynchronous && !call.deferred) call.deferred = back_end.is_capturing(call.stream);
 
   const bool has_tables = std::ranges::any_of(call.operands, &Operand::table_entries);
@@ -274,6 +286,7 @@ Inspection Checker::inspect(Call& call) {
     }
     judge(inspection, state, back_end);
   }
+  if (inspection.refused) order->host_waited_for_all();  // as the call might have
   if (inspection.refused)
     refuse(inspection, invalid_value_status(call.api), state, back_end);
   else
@@ -283,6 +296,7 @@ Inspection Checker::inspect(Call& call) {
 
 void Checker::conclude(Inspection& inspection, int status) {
   const Call& call = inspection.call;
+  status == 0 ? order->submit(inspection) : order->host_waited_for_all();
   if (status == 0) return record_writes(inspection, state, back_end);
   excuse_writes(call, state);
   if (!inspection.reported && !call.may_fail) report_failure(back_end, call.name, call.api, status);
@@ -290,16 +304,21 @@ void Checker::conclude(Inspection& inspection, int status) {
 
 void Checker::conclude_plain(const char* name, Api api, int status) {
   report::count_call();
+  order->note_call(name);
   if (status != 0) report_failure(back_end, name, api, status);
 }
 
 void Checker::conclude_undescribed(const char* name, Api api, int status) {
   state.contents.assume_all_written();
+  if (api == Api::kRuntime || api == Api::kDriver) handles->expect_unknown();
+  order->host_waited_for_all();
   conclude_plain(name, api, status);
 }
 
 void Checker::note_unseen_code(std::string_view what) {
   if (state.unseen_code == nullptr) state.unseen_code = strndup(what.data(), what.size());
+  handles->expect_unknown();
+  order->give_up(what);
 }
 
 void Checker::finish(int exit_status) {

@@ -19,6 +19,8 @@ namespace cuvet::check {
 
 class Arrays;
 class FailedAllocations;
+class Handles;
+class Order;
 class Quarantine;
 
 struct State {
@@ -72,7 +74,8 @@ struct Inspection {
 
 class Checker {
  public:
-  explicit Checker(BackEnd& back_end) : back_end(back_end) {}
+  explicit Checker(BackEnd& back_end);
+  ~Checker();
 
   // Counts the call and runs the rules.
   Inspection inspect(Call& call);
@@ -89,6 +92,8 @@ class Checker {
 
   State state;
   BackEnd& back_end;
+  std::unique_ptr<Handles> handles;
+  std::unique_ptr<Order> order;
 };
 
 // `forward` makes the real call and returns its status: a cudaError_t, CUresult or cublasStatus_t.

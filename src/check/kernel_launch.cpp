@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "check/kernel_words.h"
+#include "check/order.h"
 #include "report/settings.h"
 #include "report/writer.h"
 
@@ -19,7 +20,12 @@ using instrument::Violation;
 
 class CpuLaunch final : public instrument::LaunchMonitor {
  public:
-  CpuLaunch(Checker& checker, KernelLaunch launch) : checker_(checker), launch_(std::move(launch)) {}
+  CpuLaunch(Checker& checker, KernelLaunch launch, std::span<const std::byte> parameters, Stream stream)
+      : checker_(checker),
+        launch_(std::move(launch)),
+        work_(checker.order->launch(stream, launch_.kernel, launch_.shape, parameters, launch_.stack)) {}
+  // A launch that is dropped, as after a failure of the device, never finishes.
+  ~CpuLaunch() override { leave_order(); }
 
   Extent find(uint64_t address) const override {
     const BlockRef block = checker_.state.blocks.find(address);
@@ -34,13 +40,25 @@ class CpuLaunch final : public instrument::LaunchMonitor {
     violations_.back().text = texts_.emplace_back(violation.text);
   }
 
+  void touched(std::span<const instrument::Touch> touches) override {
+    const std::scoped_lock lock(mutex_);
+    if (work_) touches_.insert(touches_.end(), touches.begin(), touches.end());
+  }
+
   void finish() override {
     if (!violations_.empty()) report_violations(checker_, launch_, violations_);
+    leave_order();
   }
 
  private:
+  void leave_order() {
+    if (work_) checker_.order->finish(std::exchange(work_, nullptr), std::move(touches_));
+  }
+
   Checker& checker_;
   const KernelLaunch launch_;
+  std::shared_ptr<Work> work_;
+  std::vector<instrument::Touch> touches_;
   std::mutex mutex_;
   std::vector<Violation> violations_;
   std::deque<std::string> texts_;
@@ -53,17 +71,18 @@ class CpuMonitor final : public instrument::Monitor {
   std::shared_ptr<instrument::LaunchMonitor> begin_launch(const std::shared_ptr<const instrument::Kernel>& kernel,
                                                           const instrument::LaunchShape& shape,
                                                           std::span<const std::byte> parameters,
-                                                          void* /*stream*/) override {
+                                                          void* stream) override {
     Checker& checker = checker_();
     const std::string& name = kernel->entry_function().name;
     record_launch(checker.state, *kernel, parameters);
     if (!report::settings().checks_kernel(name)) {
       list_unchecked_kernel(name, "the kernel filters leave it out");
+      checker.order->launch_unseen(Api::kRuntime, stream, kernel);
       return nullptr;
     }
     report::count_launch(name);
     return std::make_shared<CpuLaunch>(checker,
-                                       KernelLaunch{kernel, shape, host::Stack::capture(), checker.state.blocks.now()});
+                                       KernelLaunch{kernel, shape, host::Stack::capture(), checker.state.blocks.now()}, parameters, stream);
   }
 
   void unsupported(std::string_view what, std::string_view remedy, std::string_view file, uint32_t line) override {

@@ -8,6 +8,8 @@
 
 #include "check/arrays.h"
 #include "check/describe.h"
+#include "check/handles.h"
+#include "check/order.h"
 #include "check/quarantine.h"
 #include "check/rules.h"
 #include "check/statuses.h"
@@ -101,6 +103,7 @@ void record_allocation(Checker& checker, const AllocationRequest& request, std::
   if (request.stream && checker.back_end.owner_of(block->base) == BackEnd::Owner::kHostAndDevice)
     block->memory = Memory::kManaged;
   checker.state.blocks.add(block);
+  if (request.stream) checker.order->submit_lifetime(request.name, request.api, *request.stream, block, false);
 }
 
 report::Finding word_host_pointer_freed(const FreeRequest& request, const host::Object& object, const State& state) {
@@ -198,6 +201,7 @@ int refuse_free(Checker& checker, const FreeRequest& request, const Objection& o
 void end_blocks(Checker& checker, const char* name, absl::FunctionRef<bool(const Block&)> ends) {
   State& state = checker.state;
   state.quarantine->release_all(checker.back_end);
+  checker.order->host_waited_for_all();
   const host::Stack stack = host::Stack::capture();
   for (const BlockRef& block : state.blocks.live_blocks()) {
     if (!ends(*block) || block->symbol_name) continue;
@@ -286,6 +290,8 @@ int deallocate(Checker& checker, const FreeRequest& request, absl::FunctionRef<i
     return status;
   };
   if (request.address == 0) return really_free();
+  if (request.stream && !checker.handles->admit(request.name, Handles::Kind::kStream, *request.stream)) return kInvalidHandleStatus;
+  if (!request.stream) checker.order->host_waited_for_all();
   const BlockRef block = find_current_block(state, checker.back_end, request.address);
   if (!block) {
     const std::optional<Objection> objection = judge_free_outside_blocks(checker, request);
@@ -300,6 +306,10 @@ int deallocate(Checker& checker, const FreeRequest& request, absl::FunctionRef<i
     return refuse_free(checker, request,
                        {.kind = report::Kind::kDoubleFree, .word = [&] { return word_double_free(request, block); }});
   state.contents.forget(*block);
+  if (request.stream)
+    checker.order->submit_lifetime(request.name, request.api, *request.stream, block, true);
+  else
+    checker.order->forget(*block);
   if (state.quarantine->take(checker.back_end, block, request.api, request.stream)) return 0;
   const int status = really_free();
   state.blocks.mark_released(block);

@@ -58,6 +58,11 @@ std::size_t accessible_bytes(std::uintptr_t address, std::size_t size_bytes, Per
   return read_mappings(mappings) ? mapped_run(mappings, address, size_bytes, permission) : size_bytes;
 }
 
+bool is_accessible_now(std::uintptr_t address, Permission permission) {
+  std::vector<Mapping> mappings;
+  return read_mappings(mappings) && mapped_run(mappings, address, 1, permission) == 1;
+}
+
 bool peek(std::uintptr_t address, void* destination, std::size_t size_bytes) {
   const int saved_errno = errno;
   const iovec local{destination, size_bytes}, remote{reinterpret_cast<void*>(address), size_bytes};

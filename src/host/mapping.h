@@ -12,6 +12,9 @@ enum class Permission : std::uint8_t { kRead, kWrite };
 // mappings; a short one is always fresh.
 std::size_t accessible_bytes(std::uintptr_t address, std::size_t size_bytes, Permission permission);
 
+// The same for one byte, never from the cache.
+bool is_accessible_now(std::uintptr_t address, Permission permission);
+
 // Copies memory that may not be there, and tells whether it was. Costs a system call.
 bool peek(std::uintptr_t address, void* destination, std::size_t size_bytes);
 

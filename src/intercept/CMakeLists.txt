@@ -12,8 +12,8 @@ cuvet_sources(cuvet-preload cuvet_blas cuvet_blas_entry_points $<TARGET_NAME_IF_
 set_target_properties(cuvet-preload PROPERTIES OUTPUT_NAME cuvet LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_compile_definitions(cuvet-preload PRIVATE CUVET_BUILD_TOOLKIT="${CUVET_CUDA_ROOT}")
 target_link_options(cuvet-preload PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
-                    LINKER:--as-needed LINKER:-z,nodelete)
-# Files that define functions of libc, or read the program's stack, must not see each other's declarations inlined.
+                    LINKER:-z,defs LINKER:--as-needed LINKER:-z,nodelete)
+# These define functions of libc, which must not be inlined into their callers here: a sanitizer may replace them.
 set_source_files_properties(allocator_hooks.cpp io_hooks.cpp signals.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # On the CPU device these stand in for NVIDIA's libraries: each has only the SONAME and the version node that programs

@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "check/describe.h"
+#include "check/order_wording.h"
 #include "host/mapping.h"
 #include "host/object.h"
 #include "host/overflow.h"
@@ -35,6 +36,7 @@ void word_large_frame(const host::StackUse& use, std::size_t stack_bytes, report
   const bool fortran = use.variable && use.variable->type->language == host::Language::kFortran;
   finding.help = fortran ? "make the array allocatable, or give it the save attribute"
                          : "put it on the heap (std::vector, new or malloc), or declare it static";
+  if (!fortran) finding.help += "; cuvet::HostArray of <cuvet/arrays.h> is a matrix on the heap";
   if (!use.variable) {
     finding.message = fmt::format("the local variables of `{}` take {}, but the whole stack has {}", function.function,
                                   check::size_words(use.frame_bytes), stack);
@@ -116,6 +118,14 @@ void word_bad_address(const Fault& fault, report::Finding& finding) {
 }
 
 }  // namespace
+
+check::Order::Resume resume_after_guard(const Fault& fault, bool by_program, bool can_step) {
+  if (fault.signal != SIGSEGV || fault.code != SEGV_ACCERR || !existing_checker()) return check::Order::Resume::kNotOurs;
+  const host::FaultScope scope(fault.registers);
+  return existing_checker()->order->host_faulted({.address = fault.address, .writes = fault.writes()}, by_program, can_step);
+}
+
+void close_page_again(std::uintptr_t address) { existing_checker()->order->close_again(address); }
 
 bool explain_fault(const Fault& fault) {
   if (!is_memory_fault(fault)) return false;

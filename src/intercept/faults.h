@@ -5,6 +5,8 @@
 
 #include <cstdint>
 
+#include "check/order.h"
+
 namespace cuvet::intercept {
 
 struct Fault {
@@ -16,6 +18,11 @@ struct Fault {
   bool writes() const { return registers.gregs[REG_ERR] & 2; }
   bool fetches() const { return registers.gregs[REG_ERR] & 16; }
 };
+
+// For a fault on a page that is closed because work is using it: judges the access, and lets it go on.
+// `can_step`: the caller can arrange for close_page_again to follow the instruction.
+check::Order::Resume resume_after_guard(const Fault& fault, bool by_program, bool can_step);
+void close_page_again(std::uintptr_t address);
 
 // Reports a stack overflow or an access to device memory, and tells whether it was one.
 bool explain_fault(const Fault& fault);

@@ -5,6 +5,9 @@
 
 #include "check/checker.h"
 #include "check/describe.h"
+#include "check/order.h"
+#include "check/order_wording.h"
+#include "check/wording.h"
 #include "host/mapping.h"
 #include "host/object.h"
 #include "host/stack.h"
@@ -66,6 +69,8 @@ report::Finding word_host_access(const HostAccess& access, const check::AddressD
   finding.label = fmt::format("{} {}", verb, description.position);
   finding.help =
       block.host_accessible() ? "free it only after its last use" : device_access_help(access, block, subject);
+  if (block.memory == check::Memory::kDevice && !check::caller_is_fortran())
+    finding.help += "; with cuvet::DeviceArray of <cuvet/arrays.h> this does not compile";
   add_caller_note(stack, finding);
   if (holder && !description.name.empty() && holder.name() != description.name && !holder.indirect)
     finding.notes.push_back({fmt::format("`{}` points into `{}`", holder.name(), description.name)});
@@ -121,6 +126,8 @@ bool inspect_host_buffer(const HostAccess& access) {
     return true;
   const OwnCode own;
   const check::BlockRef block = existing_checker()->state.blocks.find(access.address);
+  if (block && block->live() && block->host_accessible())
+    existing_checker()->order->host_hands_over({access.address, access.size_bytes, access.writes, access.function});
   return !block || !report_if_out_of_hosts_reach(access);
 }
 

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "check/checker.h"
+#include "check/order.h"
 #include "host/process.h"
 #include "intercept/allocator_hooks.h"
 #include "intercept/entry.h"
@@ -43,8 +44,23 @@ constinit bool inherited_blocks = false;
   this_thread.stack_low = host::thread_stack().low;
 }
 
+// The order whose lock this thread holds across a fork.
+[[gnu::tls_model("initial-exec")]] constinit thread_local check::Order* order_in_fork = nullptr;
+
+void before_fork() {
+  order_in_fork = existing_checker() && !this_thread.inside ? existing_checker()->order.get() : nullptr;
+  if (order_in_fork) order_in_fork->before_fork();
+  host::lock_before_fork();
+}
+
+void after_fork_in_parent() {
+  host::unlock_in_parent();
+  if (order_in_fork) order_in_fork->after_fork(false);
+}
+
 void after_fork_in_child() {
   host::unlock_in_child();
+  if (order_in_fork) order_in_fork->after_fork(true);
   inherited_blocks = existing_checker() && existing_checker()->state.blocks.now() > 0;
 }
 
@@ -55,7 +71,7 @@ void close_root(int status, void*) {
 
 [[gnu::constructor]] void on_load() {
   const OwnCode own;
-  pthread_atfork(host::lock_before_fork, host::unlock_in_parent, after_fork_in_child);
+  pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
   follow_sanitizer_allocator();
   finish_startup();
 }

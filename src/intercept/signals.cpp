@@ -11,8 +11,10 @@
 
 #include <algorithm>
 #include <csignal>
+#include <fstream>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <utility>
 
 #include "host/process.h"
@@ -48,8 +50,9 @@ namespace {
 
 using Action = struct sigaction;
 
-constexpr int kFaultSignals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
-constexpr std::size_t kSignalStackBytes = 512 << 10, kReportStackBytes = 8 << 20;
+constexpr int kFaultSignals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP};
+constexpr greg_t kTrapFlag = 0x100;
+constexpr std::size_t kSignalStackBytes = 1 << 20, kReportStackBytes = 8 << 20;
 // A crash inside malloc can leave its lock held, and the report then never ends.
 constexpr unsigned kReportSeconds = 60;
 
@@ -62,6 +65,9 @@ struct ThreadFaults {
   // The last fault that went to a handler of the program's, and whether it has been reported.
   std::optional<Fault> passed_on;
   bool explained = false;
+  // The closed pages that have been opened for the one instruction that is being stepped.
+  std::uintptr_t stepped_addresses[4] = {};
+  std::size_t stepped_count = 0;
 };
 [[gnu::tls_model("initial-exec")]] constinit thread_local ThreadFaults thread_faults;
 
@@ -83,13 +89,17 @@ void* map_stack(std::size_t size_bytes) {
 template <class Work>
 void run_reporting(Work work) {
   const OwnCode own;
-  void* stack = map_stack(kReportStackBytes);
-  if (!stack) return;
+  stack_t current{};
+  sigaltstack(nullptr, &current);
+  const auto room_bytes = static_cast<char*>(__builtin_frame_address(0)) - static_cast<char*>(current.ss_sp);
+  const bool has_room = current.ss_flags & SS_ONSTACK && static_cast<std::size_t>(room_bytes) > kSignalStackBytes / 2;
+  void* stack = has_room ? nullptr : map_stack(kReportStackBytes);
   thread_faults.reporting = true;
-  cuvet_call_on_stack(
+  if (!stack) work();
+  if (stack) cuvet_call_on_stack(
       &work, [](void* argument) { (*static_cast<Work*>(argument))(); }, static_cast<char*>(stack) + kReportStackBytes);
   thread_faults.reporting = false;
-  munmap(stack, kReportStackBytes);
+  if (stack) munmap(stack, kReportStackBytes);
 }
 
 void restore_default(int signal) {
@@ -135,11 +145,44 @@ bool repeats_passed_fault(int signal, const ucontext_t& context) {
   return same_place || sp - reinterpret_cast<std::uintptr_t>(context.uc_stack.ss_sp) < context.uc_stack.ss_size;
 }
 
+// A debugger would take the trap for itself.
+bool is_traced() {
+  std::string line;
+  for (std::ifstream status("/proc/self/status"); std::getline(status, line);)
+    if (line.starts_with("TracerPid:")) return std::atoi(line.c_str() + line.find(':') + 1) != 0;
+  return false;
+}
+
+bool goes_on_past_guard(const Fault& fault, ucontext_t& context) {
+  using Resume = check::Order::Resume;
+  const bool by_program = !Entry::inside();
+  Resume resume = Resume::kNotOurs;
+  run_reporting([&] {
+    static const bool debugged = report::settings().on_error == report::OnError::kDebug || is_traced();
+    const bool can_step = !debugged && !sigismember(&context.uc_sigmask, SIGTRAP) &&
+                          thread_faults.stepped_count < std::size(thread_faults.stepped_addresses);
+    resume = resume_after_guard(fault, by_program, can_step);
+  });
+  if (resume == Resume::kStep) {
+    thread_faults.stepped_addresses[thread_faults.stepped_count++] = fault.address;
+    context.uc_mcontext.gregs[REG_EFL] |= kTrapFlag;
+  }
+  return resume != Resume::kNotOurs;
+}
+
+void end_step(ucontext_t& context) {
+  const OwnCode own;
+  context.uc_mcontext.gregs[REG_EFL] &= ~kTrapFlag;
+  while (thread_faults.stepped_count) close_page_again(thread_faults.stepped_addresses[--thread_faults.stepped_count]);
+}
+
 void handle_fault(int signal, siginfo_t* info, void* opaque) {
   auto* context = static_cast<ucontext_t*>(opaque);
   if (thread_faults.reporting) return die_of(signal);
-  const bool is_fault = info->si_code > 0;
+  if (signal == SIGTRAP && thread_faults.stepped_count) return end_step(*context);
+  const bool is_fault = info->si_code > 0 && signal != SIGTRAP;
   const Fault fault{signal, info->si_code, reinterpret_cast<std::uintptr_t>(info->si_addr), context->uc_mcontext};
+  if (is_fault && signal == SIGSEGV && goes_on_past_guard(fault, *context)) return;
   bool explained = false;
   if (is_fault) run_reporting([&] { explained = explain_fault(fault); });
 

@@ -5,7 +5,9 @@
 
 #include <cuda_runtime_api.h>
 
+#include "check/handles.h"
 #include "check/kernel_launch.h"
+#include "check/order.h"
 #include "intercept/entry.h"
 #include "report/settings.h"
 
@@ -17,9 +19,14 @@ instrument::Monitor* cpu_monitor() {
 }
 
 int launch(check::Checker& checker, const LaunchRequest& request, absl::FunctionRef<int()> forward) {
+  if (!checker.handles->admit(request.name, check::Handles::Kind::kStream, request.stream)) {
+    checker.state.contents.assume_all_written();
+    return check::kInvalidHandleStatus;
+  }
   const std::shared_ptr<DeviceKernel> kernel = find_kernel(request.function);
   if (kernel && !kernel->code->symbols.empty()) adopt_symbols(checker, *kernel->code);
   const bool on_gpu = report::settings().device == report::Device::kGpu;
+  if (on_gpu) checker.order->launch_unseen(request.api, request.stream, nullptr);
   if (on_gpu && launch_checked_on_gpu(checker, request, kernel.get())) return 0;
   const int status = forward();
   if (status != 0) report_failed_launch(checker, request, kernel.get(), status);

@@ -1,0 +1,46 @@
+// The program's streams and events, live and lately destroyed. A GPU's driver crashes on a stale one as often as not.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <atomic>
+#include <deque>
+#include <mutex>
+
+#include "host/object.h"
+#include "host/stack.h"
+
+namespace cuvet::check {
+
+// cudaErrorInvalidResourceHandle and CUDA_ERROR_INVALID_HANDLE.
+inline constexpr int kInvalidHandleStatus = 400;
+
+class Handles {
+ public:
+  enum class Kind : std::uint8_t { kStream, kEvent };
+
+  void create(Kind kind, const void* handle, host::Place place);
+  void destroy(const void* handle);
+  // Code out of sight may make handles too, even at the address of a destroyed one.
+  void expect_unknown() { expects_unknown_ = true; }
+
+  // Whether the call `name` may be given the handle; if not, that has been reported. Null is the back end's to judge.
+  bool admit(const char* name, Kind kind, const void* handle, bool destroys = false);
+
+ private:
+  struct Record {
+    Kind kind;
+    host::Place place;
+    host::Stack created, destroyed;
+    bool live = true;
+  };
+
+  static void report_misuse(const char* name, Kind kind, const Record* record, bool destroys);
+
+  std::mutex mutex_;
+  absl::flat_hash_map<const void*, Record> records_;
+  std::deque<const void*> destroyed_;
+  std::atomic<bool> expects_unknown_ = false;
+};
+
+}  // namespace cuvet::check
