@@ -1,0 +1,84 @@
+"""The ways in which a program can reach CUDA: static runtimes in libraries, dlopen, by path, and unchecked libraries."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import CANNOT_RUN, DEBUG, build, line_of, run
+
+TOOLKIT = Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc").resolve().parents[1]
+TOOLKIT_LIBRARIES = next(folder for folder in (TOOLKIT / "lib64", TOOLKIT / "lib") if folder.exists())
+COPY_LINE = line_of("linking/plugin.cu", "// COPY")
+needs_cufft = pytest.mark.skipif(not (TOOLKIT / "include/cufft.h").exists(), reason="the toolkit has no cuFFT")
+
+
+def plugin():
+    return build("linking/plugin.cu", flags=[*DEBUG, "-shared", "-Xcompiler", "-fPIC"], output="libplugin.so")
+
+
+def loader():
+    return build("linking/loader.c", flags=["-g", "-ldl"], compiler="gcc")
+
+
+def libraries():
+    flags = ["-g", f"-I{TOOLKIT}/include", f"-L{TOOLKIT_LIBRARIES}", f"-Wl,-rpath,{TOOLKIT_LIBRARIES}"]
+    return build("linking/libraries.cpp", flags=[*flags, "-lcufft", "-lcublas", "-lcudart"], compiler="g++")
+
+
+def test_static_runtime_of_a_library_is_patched_before_its_constructors(device):
+    program = build("linking/linked.c", flags=["-g", plugin()], compiler="gcc")
+    correct = run(program, 4, device=device)
+    correct.assert_clean()
+    assert correct.stdout == "3\n"
+    run(program, 5, device=device).only("device-buffer-overrun", COPY_LINE, ["table.d_values"])
+
+
+def test_library_is_patched_each_time_it_is_loaded(device):
+    correct = run(loader(), plugin(), 4, device=device)
+    correct.assert_clean()
+    assert correct.stdout == "3\n3\n"
+    run(loader(), plugin(), 5, device=device).only("device-buffer-overrun", COPY_LINE)
+
+
+def test_stripped_library_is_unchecked_on_a_gpu_and_refused_on_the_cpu(device, tmp_path):
+    stripped = tmp_path / "libstripped.so"
+    subprocess.run(["strip", "-o", stripped, plugin()], check=True)
+    result = run(loader(), stripped, 4, device=device)
+    assert any("libstripped.so" in entry["what"] and "-cudart shared" in entry["why"] for entry in result.unchecked)
+    assert (result.status, result.findings) == (0 if device == "gpu" else CANNOT_RUN, [])
+
+
+def test_runtime_that_is_loaded_by_path_is_redirected():
+    program = build("linking/by_path.c", flags=["-g", "-ldl"], compiler="gcc")
+    runtime = next(TOOLKIT_LIBRARIES.glob("libcudart.so.1?"))
+    run(program, runtime).only("double-free", line_of("linking/by_path.c", "// AGAIN"))
+
+
+@needs_cufft
+def test_cufft_names_itself_on_the_cpu_and_is_unchecked_on_a_gpu(device):
+    result = run(libraries(), "transform", device=device)
+    if device == "cpu":
+        assert result.status == CANNOT_RUN
+        assert "cufftPlan1d" in result.stderr and f":{line_of('linking/libraries.cpp', '// PLAN')}" in result.stderr
+    else:
+        result.assert_clean()
+        assert result.stdout == "8\n" and any("cuFFT" in entry["what"] for entry in result.unchecked)
+
+
+@needs_cufft
+def test_function_that_the_cpu_device_lacks_names_itself():
+    result = run(libraries(), "missing")
+    assert result.status == CANNOT_RUN and "`cudaGraphicsUnregisterResource`" in result.stderr
+
+
+@needs_cufft
+def test_failure_of_a_forwarded_function_is_an_api_error(device):
+    line = line_of("linking/libraries.cpp", "// FAILING")
+    run(libraries(), "failing", device=device).only("api-error", line, ["cudaErrorInvalidDevice"])
+
+
+@needs_cufft
+def test_driver_function_that_is_asked_for_by_name_is_checked(device):
+    line = line_of("linking/libraries.cpp", "// DRIVER")
+    run(libraries(), "driver_function", device=device).only("device-buffer-overrun", line, ["24", "16"])

@@ -1,0 +1,195 @@
+// Work in streams that is not waited for, each with its correct twin.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <thread>
+
+#include "scenarios.h"
+
+constexpr int kCount = 96;
+constexpr size_t kBytes = kCount * sizeof(int);
+cudaStream_t first, second;
+cudaEvent_t done;
+int *d_data, *pinned, *managed;
+volatile int sink;
+__managed__ int tally;
+
+__global__ void produce(int* values) { values[threadIdx.x] = 1; }  // PRODUCE
+__global__ void count(int* total) { atomicAdd(total, 1); }
+__global__ void count_in_tally() { atomicAdd(&tally, 1); }
+__global__ void signal_host(int* values, volatile int* flag) {
+  values[0] = 7;
+  __threadfence_system();
+  *flag = 1;
+}
+
+void download(cudaStream_t stream) { cudaMemcpyAsync(pinned, d_data, kBytes, cudaMemcpyDeviceToHost, stream); }
+void upload(cudaStream_t stream) { cudaMemcpyAsync(d_data, pinned, kBytes, cudaMemcpyHostToDevice, stream); }
+
+void refill() {
+  for (int round = 0; round < 4; ++round) {
+    for (int i = 0; i < kCount; ++i) pinned[i] = round;  // REFILL
+    upload(first);
+    sink = pinned[0];
+    if (fixed) cudaStreamSynchronize(first);
+  }
+}
+
+void wrong_half() {
+  cudaMemcpyAsync(pinned, d_data, kBytes / 2, cudaMemcpyDeviceToHost, first);
+  cudaMemcpyAsync(pinned + kCount / 2, d_data, kBytes / 2, cudaMemcpyDeviceToHost, second);
+  cudaStreamSynchronize(first);
+  for (int i = 0; i < (fixed ? kCount / 2 : kCount); ++i) sink = pinned[i];  // WRONG-HALF
+}
+
+void query() {
+  download(first);
+  cudaEventRecord(done, fixed ? first : second);
+  while (cudaEventQuery(done) == cudaErrorNotReady) {
+  }
+  sink = pinned[1];  // QUERY
+}
+
+void write_to_file() {
+  const int file = open("out", O_WRONLY | O_CREAT, 0600);
+  cudaMemcpyAsync(pinned, d_data, kBytes / 2, cudaMemcpyDeviceToHost, first);
+  if (write(file, pinned + (fixed ? kCount / 2 : 0), kBytes / 2) != kBytes / 2) _exit(3);  // TO-FILE
+}
+
+void callback() {
+  download(first);
+  cudaLaunchHostFunc(fixed ? first : second, [](void*) { sink = pinned[2]; }, nullptr);  // CALLBACK
+  if (fixed) download(first);
+  cudaStreamSynchronize(second);
+}
+
+void callback_wakes_host() {
+  static std::atomic<bool> ready;
+  download(first);
+  cudaStreamAddCallback(fixed ? first : second, [](cudaStream_t, cudaError_t, void*) { ready = true; }, nullptr, 0);
+  while (!ready) std::this_thread::yield();
+  sink = pinned[2];  // WOKEN
+}
+
+void per_thread() {
+  std::thread([] {
+    upload(cudaStreamPerThread);
+    if (fixed) cudaStreamSynchronize(cudaStreamPerThread);
+  }).join();
+  cudaMemsetAsync(d_data, 0, kBytes, cudaStreamPerThread);  // PER-THREAD
+}
+
+void non_blocking() {
+  cudaStream_t apart;
+  cudaStreamCreateWithFlags(&apart, fixed ? cudaStreamDefault : cudaStreamNonBlocking);
+  cudaMemset(d_data, 0, kBytes);
+  cudaMemcpyAsync(pinned, d_data, kBytes, cudaMemcpyDeviceToHost, apart);  // NON-BLOCKING
+  cudaStreamDestroy(apart);
+}
+
+void interleaved_rows() {
+  cudaMemset2DAsync(d_data, 32, 0, 16, 12, first);
+  cudaMemset2DAsync(d_data + (fixed ? 4 : 3), 32, 0, 16, 12, second);  // ROWS
+}
+
+void allocated_elsewhere() {
+  int* d_scratch;
+  cudaMallocAsync(&d_scratch, kBytes, first);
+  cudaEventRecord(done, first);
+  if (fixed) cudaStreamWaitEvent(second, done);
+  cudaMemsetAsync(d_scratch, 0, kBytes, second);  // ALLOCATED
+  cudaFreeAsync(d_scratch, second);
+}
+
+void graph() {
+  cudaGraph_t graph;
+  cudaGraphExec_t executable;
+  cudaStreamBeginCapture(first, cudaStreamCaptureModeGlobal);
+  cudaEventRecord(done, first);
+  cudaStreamWaitEvent(second, done);
+  download(second);
+  cudaEventRecord(done, second);
+  cudaStreamWaitEvent(first, done);
+  cudaStreamEndCapture(first, &graph);
+  pinned[0] = 1;
+  cudaGraphInstantiate(&executable, graph);
+  cudaGraphDestroy(graph);
+  cudaGraphLaunch(executable, first);
+  cudaGraphLaunch(executable, second);
+  cudaStreamSynchronize(fixed ? second : first);
+  sink = pinned[0];  // GRAPH
+  cudaGraphExecDestroy(executable);
+}
+
+void kernel_halves() {
+  produce<<<1, kCount / 2, 0, first>>>(d_data);
+  produce<<<1, kCount / 2, 0, second>>>(d_data + kCount / 2 - !fixed);
+}
+
+void kernel_and_copy() {
+  count<<<1, 8, 0, first>>>(d_data);
+  count<<<1, 8, 0, second>>>(d_data);
+  if (fixed) cudaStreamSynchronize(second);
+  cudaMemcpyAsync(pinned, d_data, 4, cudaMemcpyDeviceToHost, first);  // KERNEL-AND-COPY
+}
+
+void managed_tail() {
+  produce<<<1, kCount / 2, 0, first>>>(managed);
+  for (int i = kCount - 1; i >= kCount / 2 - !fixed; --i) managed[i] = 2;  // MANAGED-TAIL
+}
+
+void managed_variable() {
+  count_in_tally<<<1, 8>>>();
+  if (fixed) cudaDeviceSynchronize();
+  sink = tally;  // MANAGED-VARIABLE
+}
+
+void polled_flag() {
+  volatile int* flag = pinned + 1;
+  signal_host<<<1, 1, 0, first>>>(pinned, flag);
+  while (!*flag) std::this_thread::yield();
+  sink = pinned[0];
+}
+
+void destroyed_stream() {
+  cudaStream_t brief;
+  cudaStreamCreate(&brief);
+  if (!fixed) cudaStreamDestroy(brief);
+  cudaMemsetAsync(d_data, 0, kBytes, brief);  // DESTROYED-STREAM
+  produce<<<1, 1, 0, brief>>>(d_data);
+  cudaStreamSynchronize(brief);
+  if (fixed) cudaStreamDestroy(brief);
+}
+
+void destroyed_twice() {
+  cudaEvent_t mark;
+  cudaEventCreate(&mark);
+  if (!fixed) cudaEventDestroy(mark);
+  cudaEventDestroy(mark);  // DESTROYED-TWICE
+}
+
+void never_created() {
+  cudaEvent_t mark = fixed ? done : reinterpret_cast<cudaEvent_t>(0x5550);
+  cudaEventRecord(mark);  // NEVER-CREATED
+}
+
+int main(int argc, char** argv) {
+  cudaStreamCreate(&first);
+  cudaStreamCreate(&second);
+  cudaEventCreate(&done);
+  cudaMalloc(&d_data, kBytes);
+  cudaMallocHost(&pinned, kBytes);
+  cudaMallocManaged(&managed, kBytes);
+  for (int* buffer : {d_data, pinned, managed}) cudaMemset(buffer, 0, kBytes);
+  cudaDeviceSynchronize();
+  const int status = run_scenario(argc, argv, {SCENARIO(refill), SCENARIO(wrong_half), SCENARIO(query),
+      SCENARIO(write_to_file), SCENARIO(callback), SCENARIO(callback_wakes_host), SCENARIO(per_thread),
+      SCENARIO(non_blocking), SCENARIO(interleaved_rows), SCENARIO(allocated_elsewhere), SCENARIO(graph),
+      SCENARIO(kernel_halves), SCENARIO(kernel_and_copy), SCENARIO(managed_tail), SCENARIO(managed_variable),
+      SCENARIO(polled_flag), SCENARIO(destroyed_stream), SCENARIO(destroyed_twice), SCENARIO(never_created)});
+  cudaFree(d_data);
+  cudaFree(managed);
+  cudaFreeHost(pinned);
+  return status;
+}
