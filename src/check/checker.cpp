@@ -269,7 +269,8 @@ Inspection Checker::inspect(Call& call) {
   }
   if (call.uses_stream && !handles->admit(call.name, Handles::Kind::kStream, call.stream)) {
     inspection.reported = true;
-    refuse(inspection, call.api == Api::kCublas ? invalid_value_status(call.api) : kInvalidHandleStatus, state, back_end);
+    refuse(inspection, call.api == Api::kCublas ? invalid_value_status(call.api) : kInvalidHandleStatus, state,
+           back_end);
     return inspection;
   }
   if (call.uses_stream && call.asynchronous && !call.deferred) call.deferred = back_end.is_capturing(call.stream);

@@ -30,7 +30,8 @@ void Handles::destroy(const void* handle) {
   found->second.destroyed = stack;
   destroyed_.push_back(handle);
   if (destroyed_.size() <= kMostDestroyedHandles) return;
-  if (const auto oldest = records_.find(destroyed_.front()); oldest != records_.end() && !oldest->second.live) records_.erase(oldest);
+  if (const auto oldest = records_.find(destroyed_.front()); oldest != records_.end() && !oldest->second.live)
+    records_.erase(oldest);
   destroyed_.pop_front();
 }
 
@@ -50,20 +51,26 @@ bool Handles::admit(const char* name, Kind kind, const void* handle, bool destro
 
 void Handles::report_misuse(const char* name, Kind kind, const Record* record, bool destroys) {
   const host::Stack stack = host::Stack::capture();
-  report::Finding finding{.kind = !record ? report::Kind::kInvalidArgument : destroys ? report::Kind::kDoubleFree : report::Kind::kUseAfterFree};
+  report::Finding finding{.kind = !record    ? report::Kind::kInvalidArgument
+                                  : destroys ? report::Kind::kDoubleFree
+                                             : report::Kind::kUseAfterFree};
   // All the uses of one destroyed handle are one mistake.
   const report::Site site = report::site(finding.kind, kind, record ? record->destroyed.id() : stack.id());
   if (report::repeat(site)) return;
   const char* noun = kind == Kind::kStream ? "stream" : "event";
   const char* article = kind == Kind::kStream ? "a" : "an";
   if (record) {
-    const std::string subject = record->place ? fmt::format("the {} `{}`", noun, record->place.name()) : fmt::format("{} {}", article, noun);
-    finding.message = fmt::format("{} is given {}, which has {}been destroyed", name, subject, destroys ? "already " : "");
-    finding.notes = {{"it was destroyed here", record->destroyed.location()}, {"it was created here", record->created.location()}};
+    const std::string subject =
+        record->place ? fmt::format("the {} `{}`", noun, record->place.name()) : fmt::format("{} {}", article, noun);
+    finding.message =
+        fmt::format("{} is given {}, which has {}been destroyed", name, subject, destroys ? "already " : "");
+    finding.notes = {{"it was destroyed here", record->destroyed.location()},
+                     {"it was created here", record->created.location()}};
     finding.help = destroys ? "destroy it only once" : "destroy it only after its last use";
   } else {
     finding.message = fmt::format("{} is given {} {} that was never created", name, article, noun);
-    finding.help = fmt::format("create it first, with {}", kind == Kind::kStream ? "cudaStreamCreate" : "cudaEventCreate");
+    finding.help =
+        fmt::format("create it first, with {}", kind == Kind::kStream ? "cudaStreamCreate" : "cudaEventCreate");
   }
   stack.locate(finding);
   report::add(site, finding);

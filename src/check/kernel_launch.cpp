@@ -81,8 +81,8 @@ class CpuMonitor final : public instrument::Monitor {
       return nullptr;
     }
     report::count_launch(name);
-    return std::make_shared<CpuLaunch>(checker,
-                                       KernelLaunch{kernel, shape, host::Stack::capture(), checker.state.blocks.now()}, parameters, stream);
+    return std::make_shared<CpuLaunch>(
+        checker, KernelLaunch{kernel, shape, host::Stack::capture(), checker.state.blocks.now()}, parameters, stream);
   }
 
   void unsupported(std::string_view what, std::string_view remedy, std::string_view file, uint32_t line) override {

@@ -290,7 +290,8 @@ int deallocate(Checker& checker, const FreeRequest& request, absl::FunctionRef<i
     return status;
   };
   if (request.address == 0) return really_free();
-  if (request.stream && !checker.handles->admit(request.name, Handles::Kind::kStream, *request.stream)) return kInvalidHandleStatus;
+  if (request.stream && !checker.handles->admit(request.name, Handles::Kind::kStream, *request.stream))
+    return kInvalidHandleStatus;
   if (!request.stream) checker.order->host_waited_for_all();
   const BlockRef block = find_current_block(state, checker.back_end, request.address);
   if (!block) {

@@ -24,7 +24,8 @@ enum class Return { kAtOnce, kAfterEarlierWork, kWhenDone };
 bool is_pageable(const Target& target) { return target.where == Target::Where::kHost; }
 
 bool is_hosts(const Target& target) {
-  return is_pageable(target) || target.where == Target::Where::kUnseenShared || (target.block && target.block->host_accessible());
+  return is_pageable(target) || target.where == Target::Where::kUnseenShared ||
+         (target.block && target.block->host_accessible());
 }
 
 Return return_of(const Inspection& inspection) {
@@ -50,7 +51,8 @@ WorkRef work_of_call(const Inspection& inspection) {
   for (const Target& target : inspection.targets) {
     const Operand& operand = *target.operand;
     if (!target.block || operand.immediate || operand.access == Access::kNone) continue;
-    work->uses.push_back(Use::of(target.block, operand.writes() ? Use::Kind::kWrite : Use::Kind::kRead, target.address, operand.footprint));
+    work->uses.push_back(Use::of(target.block, operand.writes() ? Use::Kind::kWrite : Use::Kind::kRead, target.address,
+                                 operand.footprint));
   }
   if (!work->uses.empty()) work->stack = host::Stack::capture();
   return work;
@@ -59,7 +61,10 @@ WorkRef work_of_call(const Inspection& inspection) {
 }  // namespace
 
 Order::Impl::Impl(State& state, BackEnd& back_end)
-    : state(state), back_end(back_end), following(report::settings().checks == report::Checks::kAll), steps_left(kFirstSteps) {}
+    : state(state),
+      back_end(back_end),
+      following(report::settings().checks == report::Checks::kAll),
+      steps_left(kFirstSteps) {}
 
 std::unique_lock<std::mutex> Order::Impl::enter() {
   if (!following.load(std::memory_order_relaxed)) return {};
@@ -118,7 +123,8 @@ Order::~Order() = default;
 void Order::create_stream(Api api, Stream stream, bool blocking, host::Place place) {
   const int device = impl_->key(api, nullptr).device;
   if (const auto lock = impl_->enter())
-    impl_->streams.create(stream, device, {blocking ? StreamName::Kind::kBlocking : StreamName::Kind::kNonBlocking, place});
+    impl_->streams.create(stream, device,
+                          {blocking ? StreamName::Kind::kBlocking : StreamName::Kind::kNonBlocking, place});
 }
 
 void Order::destroy_stream(Stream stream) {
@@ -206,7 +212,8 @@ void Order::submit_lifetime(const char* name, Api api, Stream stream, const Bloc
   auto work = std::make_shared<Work>();
   work->name = name;
   work->stack = frees ? block->freed_at : block->origin.stack;
-  work->uses.push_back(Use::of(block, frees ? Use::Kind::kFree : Use::Kind::kAllocate, block->base, bytes(block->size_bytes)));
+  work->uses.push_back(
+      Use::of(block, frees ? Use::Kind::kFree : Use::Kind::kAllocate, block->base, bytes(block->size_bytes)));
   impl_->add(impl_->streams.find(key), work);
 }
 
@@ -219,7 +226,8 @@ void Order::forget(const Block& block) {
 
 void Order::give_up(std::string_view what) {
   if (const auto lock = impl_->enter()) {
-    report::unchecked("the order of streams and the host", fmt::format("cuvet does not see how work is ordered by {}", what));
+    report::unchecked("the order of streams and the host",
+                      fmt::format("cuvet does not see how work is ordered by {}", what));
     impl_->stop();
   }
 }

@@ -56,7 +56,8 @@ class Order {
   void launch_unseen(Api api, Stream stream, const std::shared_ptr<const instrument::Kernel>& kernel);
   // A kernel on the CPU device. Null if order is not followed; otherwise `finish` must come, from any thread.
   std::shared_ptr<Work> launch(Stream stream, const std::shared_ptr<const instrument::Kernel>& kernel,
-                               const instrument::LaunchShape& shape, std::span<const std::byte> parameters, host::Stack stack);
+                               const instrument::LaunchShape& shape, std::span<const std::byte> parameters,
+                               host::Stack stack);
   void finish(const std::shared_ptr<Work>& work, std::vector<instrument::Touch> touches);
 
   // A host function, before it is queued. Null if it is only captured, or order is not followed.
@@ -79,7 +80,8 @@ class Order {
   // `what` orders work in ways that are not followed: nothing more is judged.
   void give_up(std::string_view what);
 
-  // What to do about a fault: it is not ours, the instruction may run again, or it may run once and `close_again` follows.
+  // What to do about a fault: it is not ours, the instruction may run again, or it may run once and `close_again`
+  // follows.
   enum class Resume : std::uint8_t { kNotOurs, kRetry, kStep };
   // `by_program` is false inside a CUDA call.
   Resume host_faulted(const HostTouch& touch, bool by_program, bool can_step);

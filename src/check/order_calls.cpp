@@ -15,12 +15,15 @@ enum class OrderEffect : std::uint8_t { kNone, kWaits, kChangesGraph, kAddsSigna
 
 OrderEffect find_order_effect(std::string_view name) {
   using enum OrderEffect;
-  if (name_has(name, {"WaitValue", "BatchMemOp", "WaitExternalSemaphores", "IpcOpenEventHandle", "CtxWaitEvent", "CtxRecordEvent"}))
+  if (name_has(name, {"WaitValue", "BatchMemOp", "WaitExternalSemaphores", "IpcOpenEventHandle", "CtxWaitEvent",
+                      "CtxRecordEvent"}))
     return kOrdersUnseen;
   if (name_has(name, {"GraphAddHostNode", "GraphAddEvent", "GraphAddNode", "GraphAddExternal"})) return kAddsSignal;
-  if (name_has(name, {"Graph"})) return name_has(name, {"SetParams", "SetEnabled", "ExecUpdate", "DestroyNode"}) ? kChangesGraph : kNone;
-  const bool waits = name_has(name, {"FreeArray", "FreeMipmappedArray", "ArrayDestroy", "HostUnregister", "DeviceReset", "CtxDestroy",
-                                     "PrimaryCtxRe", "cublasDestroy", "cublasShutdown", "ModuleUnload", "ThreadExit"});
+  if (name_has(name, {"Graph"}))
+    return name_has(name, {"SetParams", "SetEnabled", "ExecUpdate", "DestroyNode"}) ? kChangesGraph : kNone;
+  const bool waits =
+      name_has(name, {"FreeArray", "FreeMipmappedArray", "ArrayDestroy", "HostUnregister", "DeviceReset", "CtxDestroy",
+                      "PrimaryCtxRe", "cublasDestroy", "cublasShutdown", "ModuleUnload", "ThreadExit"});
   return waits && !name_has(name, {"Retain"}) ? kWaits : kNone;
 }
 

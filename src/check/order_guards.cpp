@@ -20,7 +20,8 @@ void protect_pages(Address begin, Address end, int protection) {
 
 bool Guards::can_guard(const Block& block) {
   if (block.stream_ordered || !block.live()) return false;
-  return block.memory == Memory::kPinned || (block.memory == Memory::kManaged && report::settings().device == report::Device::kCpu);
+  return block.memory == Memory::kPinned ||
+         (block.memory == Memory::kManaged && report::settings().device == report::Device::kCpu);
 }
 
 Address Guards::page_of(Address address) { return address & -static_cast<Address>(getpagesize()); }

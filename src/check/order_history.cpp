@@ -20,7 +20,8 @@ std::optional<Conflict> History::find(const Work& work, const Clock& ordered_bef
     const auto block = blocks_.find(use.block.get());
     if (block == blocks_.end()) continue;
     for (const Lane& lane : block->second)
-      for (auto entry = lane.entries.rbegin(); entry != lane.entries.rend() && !ordered_before.knows(entry->work->epoch); ++entry)
+      for (auto entry = lane.entries.rbegin();
+           entry != lane.entries.rend() && !ordered_before.knows(entry->work->epoch); ++entry)
         if (const auto byte = entry->work->blamed ? std::nullopt : find_conflict(*entry->use, use))
           return Conflict{entry->work, entry->use, &use, *byte};
   }
@@ -31,9 +32,12 @@ void History::add(const WorkRef& work) {
   for (const Use& use : work->uses) {
     auto& lanes = blocks_[use.block.get()];
     auto lane = std::ranges::find(lanes, work->epoch.lane, &Lane::number);
-    std::vector<Entry>& entries = lane == lanes.end() ? lanes.emplace_back(Lane{work->epoch.lane}).entries : lane->entries;
+    std::vector<Entry>& entries =
+        lane == lanes.end() ? lanes.emplace_back(Lane{work->epoch.lane}).entries : lane->entries;
     const auto recent = entries.end() - std::min(entries.size(), kUsesComparedForRepeats);
-    entries.erase(std::remove_if(recent, entries.end(), [&](const Entry& entry) { return supersedes(use, *entry.use); }), entries.end());
+    entries.erase(
+        std::remove_if(recent, entries.end(), [&](const Entry& entry) { return supersedes(use, *entry.use); }),
+        entries.end());
     if (entries.size() == kMostUsesInLane) entries.erase(entries.begin(), entries.begin() + kMostUsesInLane / 4);
     entries.push_back({work, &use});
     ++added_;

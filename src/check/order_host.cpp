@@ -21,7 +21,8 @@ constexpr std::size_t kPagesOpenedAtOnce = 64;
 
 // What a running callback holds back has not begun, so the callback, and whoever it wakes, may use that memory.
 bool Order::Impl::is_held_back(const Work& work) const {
-  return std::ranges::any_of(running_callbacks, [&](const WorkRef& callback) { return work.clock.knows(callback->epoch); });
+  return std::ranges::any_of(running_callbacks,
+                             [&](const WorkRef& callback) { return work.clock.knows(callback->epoch); });
 }
 
 std::vector<WorkRef> Order::Impl::work_guarding(Address begin, Address end) const {
@@ -33,10 +34,13 @@ std::vector<WorkRef> Order::Impl::work_guarding(Address begin, Address end) cons
 
 void Order::Impl::wait_for_kernels(std::unique_lock<std::mutex>& lock, Address begin, Address end) {
   for (const WorkRef& work : work_guarding(begin, end)) {
-    const auto is_behind = [&](const WorkRef& gate) { return gate != work && (gate->kernel || work->clock.knows(gate->epoch)); };
+    const auto is_behind = [&](const WorkRef& gate) {
+      return gate != work && (gate->kernel || work->clock.knows(gate->epoch));
+    };
     if (work->uses_known || std::ranges::any_of(gates, is_behind)) continue;
     if (kernel_finished.wait_for(lock, kLongestWaitForKernel, [&] { return work->uses_known || !following; })) continue;
-    report::unchecked("the host's accesses to pinned and managed memory", "a kernel that could use the same pages ran for too long to wait for");
+    report::unchecked("the host's accesses to pinned and managed memory",
+                      "a kernel that could use the same pages ran for too long to wait for");
     guarding = false;
     return guards.release_all();
   }
@@ -63,7 +67,8 @@ bool Order::Impl::judge_host(const HostTouch& touch) {
 Address Order::Impl::end_of_quiet_pages(Address page, Address limit, bool writes) const {
   for (const WorkRef& work : work_guarding(page, limit))
     for (const Use& use : work->uses)
-      if (const auto byte = writes || use.writes() ? use.first_in(page, limit) : std::nullopt) limit = Guards::page_of(*byte);
+      if (const auto byte = writes || use.writes() ? use.first_in(page, limit) : std::nullopt)
+        limit = Guards::page_of(*byte);
   return limit;
 }
 
@@ -73,7 +78,8 @@ Order::Resume Order::host_faulted(const HostTouch& touch, bool by_program, bool 
   const Address page = Guards::page_of(touch.address), page_end = page + getpagesize();
   std::unique_lock lock(impl_->mutex);
   const auto is_guarded = [&] {
-    return std::ranges::any_of(impl_->guards.all(), [&](const Guards::Guard& guard) { return guard.begin <= page && page < guard.end; });
+    return std::ranges::any_of(impl_->guards.all(),
+                               [&](const Guards::Guard& guard) { return guard.begin <= page && page < guard.end; });
   };
   if (is_guarded() && by_program) {
     impl_->wait_for_kernels(lock, page, page_end);
@@ -84,9 +90,11 @@ Order::Resume Order::host_faulted(const HostTouch& touch, bool by_program, bool 
     const host::Permission permission = touch.writes ? host::Permission::kWrite : host::Permission::kRead;
     return host::is_accessible_now(touch.address, permission) ? Resume::kRetry : Resume::kNotOurs;
   }
-  const Address limit = std::min(page + kPagesOpenedAtOnce * getpagesize(), Guards::page_of(block->end() + block->red_zone_bytes));
+  const Address limit =
+      std::min(page + kPagesOpenedAtOnce * getpagesize(), Guards::page_of(block->end() + block->red_zone_bytes));
   const bool writes_are_quiet = impl_->end_of_quiet_pages(page, page_end, true) == page_end;
-  const Address quiet_end = by_program ? impl_->end_of_quiet_pages(page, limit, touch.writes || writes_are_quiet) : page;
+  const Address quiet_end =
+      by_program ? impl_->end_of_quiet_pages(page, limit, touch.writes || writes_are_quiet) : page;
   const bool steps = quiet_end == page && by_program && can_step && impl_->steps_left > 0;
   impl_->steps_left -= steps;
   const Span opened{page, std::max(quiet_end, page_end)};
@@ -96,7 +104,8 @@ Order::Resume Order::host_faulted(const HostTouch& touch, bool by_program, bool 
 }
 
 void Order::close_again(Address address) {
-  if (const auto lock = impl_->enter()) impl_->guards.close(Guards::page_of(address), Guards::page_of(address) + getpagesize());
+  if (const auto lock = impl_->enter())
+    impl_->guards.close(Guards::page_of(address), Guards::page_of(address) + getpagesize());
 }
 
 void Order::host_hands_over(const HostTouch& touch) {

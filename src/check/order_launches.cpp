@@ -1,7 +1,8 @@
 // Kernels, callbacks and graphs in the order of streams.
 //
 // A kernel can order work through memory. One with fences or volatile accesses is taken to come after every earlier one
-// of its sort, and one that can signal to the host is taken to have been waited for. A graph is one stretch of its stream.
+// of its sort, and one that can signal to the host is taken to have been waited for. A graph is one stretch of its
+// stream.
 #include <cstring>
 #include <utility>
 
@@ -20,10 +21,13 @@ struct Reach {
 
 Reach reach_of(const instrument::Kernel& kernel, const ptx::Instruction& instruction) {
   const bool is_fence = instruction.opcode == "membar" || instruction.opcode == "fence";
-  if (is_fence) return {instruction.has("gl") || instruction.has("gpu") || instruction.has("sys"), instruction.has("sys")};
+  if (is_fence)
+    return {instruction.has("gl") || instruction.has("gpu") || instruction.has("sys"), instruction.has("sys")};
   if (instruction.site == ptx::kNone) return {};
   const instrument::Site& site = kernel.sites[instruction.site];
-  if (site.access == instrument::Access::none || (site.space != ptx::Space::global && site.space != ptx::Space::generic)) return {};
+  if (site.access == instrument::Access::none ||
+      (site.space != ptx::Space::global && site.space != ptx::Space::generic))
+    return {};
   const bool is_volatile = instruction.has("volatile");
   const bool orders = instruction.has("acquire") || instruction.has("release") || instruction.has("acq_rel");
   const bool to_host = is_volatile || instruction.has("sys");
@@ -45,7 +49,8 @@ Reach find_reach(const instrument::Kernel& kernel) {
 // Under Order's lock. The weak pointer tells when the address has passed to another kernel.
 Reach known_reach(const std::shared_ptr<const instrument::Kernel>& kernel) {
   if (!kernel) return {true, true};
-  static auto& known = *new absl::flat_hash_map<const instrument::Kernel*, std::pair<std::weak_ptr<const instrument::Kernel>, Reach>>;
+  static auto& known =
+      *new absl::flat_hash_map<const instrument::Kernel*, std::pair<std::weak_ptr<const instrument::Kernel>, Reach>>;
   auto& [owner, reach] = known[kernel.get()];
   if (owner.expired()) owner = kernel, reach = find_reach(*kernel);
   return reach;
@@ -104,8 +109,8 @@ void Order::launch_unseen(Api api, Stream stream, const std::shared_ptr<const in
   impl_->add_kernel(state, work);
 }
 
-WorkRef Order::launch(Stream stream, const std::shared_ptr<const instrument::Kernel>& kernel, const instrument::LaunchShape& shape,
-                      std::span<const std::byte> parameters, host::Stack stack) {
+WorkRef Order::launch(Stream stream, const std::shared_ptr<const instrument::Kernel>& kernel,
+                      const instrument::LaunchShape& shape, std::span<const std::byte> parameters, host::Stack stack) {
   if (!impl_->following) return nullptr;
   const StreamKey key = impl_->key(Api::kRuntime, stream);
   std::vector<BlockRef> blocks = guardable_blocks_in_reach(impl_->state.blocks, parameters);
@@ -130,7 +135,8 @@ const std::vector<BlockRef>& Order::Impl::managed_variables() {
     managed_variables_as_of_ = state.blocks.now();
     managed_variables_ = state.blocks.live_blocks();
   }
-  std::erase_if(managed_variables_, [](const BlockRef& block) { return !block->symbol_name || !Guards::can_guard(*block); });
+  std::erase_if(managed_variables_,
+                [](const BlockRef& block) { return !block->symbol_name || !Guards::can_guard(*block); });
   return managed_variables_;
 }
 
@@ -176,7 +182,8 @@ void Order::end_callback(const WorkRef& work) {
   if (const auto lock = impl_->enter()) {
     std::erase(impl_->running_callbacks, work);
     std::erase(impl_->gates, work);
-    for (const Span& opened : std::exchange(impl_->opened_for_callbacks, {})) impl_->guards.close(opened.begin, opened.end);
+    for (const Span& opened : std::exchange(impl_->opened_for_callbacks, {}))
+      impl_->guards.close(opened.begin, opened.end);
   }
 }
 

@@ -34,7 +34,9 @@ Streams::State& Streams::find(const StreamKey& key) {
   if (!fresh) return found->second;
   using enum StreamName::Kind;
   found->second.device = key.device;
-  found->second.name.kind = key.handle == kLegacyHandle ? kLegacy : key.handle == kPerThreadHandle ? kPerThread : kBlocking;
+  found->second.name.kind = key.handle == kLegacyHandle      ? kLegacy
+                            : key.handle == kPerThreadHandle ? kPerThread
+                                                             : kBlocking;
   return found->second;
 }
 

@@ -24,18 +24,24 @@ struct Verb {
 };
 
 Verb verb_for(const Use& use) {
-  constexpr Verb kVerbs[] = {{"reads", "reading"}, {"writes", "writing"}, {"updates", "updating"}, {"allocates", "allocating"}, {"frees", "freeing"}};
+  constexpr Verb kVerbs[] = {{"reads", "reading"},
+                             {"writes", "writing"},
+                             {"updates", "updating"},
+                             {"allocates", "allocating"},
+                             {"frees", "freeing"}};
   return kVerbs[static_cast<int>(use.kind)];
 }
 
 std::string block_words(const AddressDescription& description) {
   const Block& block = *description.block;
-  if (description.name.empty()) return fmt::format("a block of {} of {}", size_words(block.size_bytes), memory_words(block));
+  if (description.name.empty())
+    return fmt::format("a block of {} of {}", size_words(block.size_bytes), memory_words(block));
   return fmt::format("`{}` ({} of {})", description.name, size_words(block.size_bytes), memory_words(block));
 }
 
 report::SourceLocation place_of_use(const Work& work, const Use& use, Address byte) {
-  const report::SourceLocation in_kernel = work.kernel ? device_location(*work.kernel, use.site_at(byte)) : report::SourceLocation{};
+  const report::SourceLocation in_kernel =
+      work.kernel ? device_location(*work.kernel, use.site_at(byte)) : report::SourceLocation{};
   return in_kernel.has_line() ? in_kernel : work.stack.location();
 }
 
@@ -44,16 +50,24 @@ void add_notes_on(const Work& work, const Use& use, Address byte, report::Findin
   finding.notes.push_back({fmt::format("{} {} it here", actor_words(work), verb_for(use).does), place});
   if (place != call) finding.notes.push_back({fmt::format("{} was launched here", kernel_words(*work.kernel)), call});
   if (work.looks_synchronous)
-    finding.notes.push_back({fmt::format("{} may return before the device has finished: a fill, a copy within the device and a copy from pageable memory all do", work.name)});
+    finding.notes.push_back(
+        {fmt::format("{} may return before the device has finished: a fill, a copy within the device and a copy from "
+                     "pageable memory all do",
+                     work.name)});
 }
 
 std::string help_between_streams(const Work& earlier, const Work& later, const Use& later_use) {
-  const std::string wait = fmt::format("record an event in {} after {}, and make {} wait for it with cudaStreamWaitEvent",
-                                       stream_words(earlier.stream), actor_words(earlier), later.stream.place ? stream_words(later.stream) : "the other stream");
+  const std::string wait = fmt::format(
+      "record an event in {} after {}, and make {} wait for it with cudaStreamWaitEvent", stream_words(earlier.stream),
+      actor_words(earlier), later.stream.place ? stream_words(later.stream) : "the other stream");
   if (later_use.kind == Use::Kind::kFree) return fmt::format("free it in the stream that uses it last, or {}", wait);
   using enum StreamName::Kind;
-  const bool relies_on_legacy = std::minmax({earlier.stream.kind, later.stream.kind}) == std::pair(kLegacy, kNonBlocking);
-  return relies_on_legacy ? fmt::format("a non-blocking stream and the default stream do not wait for each other: use one stream for both, or {}", wait)
+  const bool relies_on_legacy =
+      std::minmax({earlier.stream.kind, later.stream.kind}) == std::pair(kLegacy, kNonBlocking);
+  return relies_on_legacy ? fmt::format(
+                                "a non-blocking stream and the default stream do not wait for each other: use one "
+                                "stream for both, or {}",
+                                wait)
                           : fmt::format("use one stream for both, or {}", wait);
 }
 
@@ -65,13 +79,15 @@ void report_unordered(const Conflict& conflict, const Work& later) {
   if (report::repeat(site)) return;
   const AddressDescription description = describe(conflict.later_use->block, conflict.byte, earlier.sequence);
   report::Finding finding{.kind = report::Kind::kMissingSynchronization};
-  finding.message = fmt::format("{} {} {} in {}, while {} may still be {} it in {}", actor_words(later), verb_for(*conflict.later_use).does,
-                                block_words(description), stream_words(later.stream), actor_words(earlier),
-                                verb_for(*conflict.earlier_use).doing, stream_words(earlier.stream));
+  finding.message =
+      fmt::format("{} {} {} in {}, while {} may still be {} it in {}", actor_words(later),
+                  verb_for(*conflict.later_use).does, block_words(description), stream_words(later.stream),
+                  actor_words(earlier), verb_for(*conflict.earlier_use).doing, stream_words(earlier.stream));
   finding.label = fmt::format("both use the byte {}", description.position);
   finding.help = help_between_streams(earlier, later, *conflict.later_use);
   if (later.kernel)
-    locate_in_kernel(finding, {.kernel = later.kernel, .shape = later.shape, .stack = later.stack}, conflict.later_use->site_at(conflict.byte));
+    locate_in_kernel(finding, {.kernel = later.kernel, .shape = later.shape, .stack = later.stack},
+                     conflict.later_use->site_at(conflict.byte));
   else
     later.stack.locate(finding);
   add_notes_on(earlier, *conflict.earlier_use, conflict.byte, finding);
@@ -86,11 +102,13 @@ void report_premature(const HostTouch& touch, const Work& work, const Use& use, 
   const AddressDescription description = describe(use.block, byte);
   const char* verb = touch.writes ? "writes" : "reads";
   report::Finding finding{.kind = report::Kind::kMissingSynchronization};
-  finding.message = fmt::format("{} {} {}, while {} may still be {} it in {}", touch.function ? fmt::format("`{}`", touch.function) : "host code",
-                                verb, block_words(description), actor_words(work), verb_for(use).doing, stream_words(work.stream));
+  finding.message = fmt::format(
+      "{} {} {}, while {} may still be {} it in {}", touch.function ? fmt::format("`{}`", touch.function) : "host code",
+      verb, block_words(description), actor_words(work), verb_for(use).doing, stream_words(work.stream));
   finding.label = fmt::format("{} {}", verb, description.position);
-  finding.help = fmt::format("wait for that work first, with {}, or with cudaEventSynchronize on an event recorded after it",
-                             work.stream.kind == StreamName::Kind::kLegacy ? "cudaDeviceSynchronize" : "cudaStreamSynchronize");
+  finding.help =
+      fmt::format("wait for that work first, with {}, or with cudaEventSynchronize on an event recorded after it",
+                  work.stream.kind == StreamName::Kind::kLegacy ? "cudaDeviceSynchronize" : "cudaStreamSynchronize");
   stack.locate(finding);
   add_notes_on(work, use, byte, finding);
   finding.notes.insert(finding.notes.end(), description.notes.begin(), description.notes.end());

@@ -41,7 +41,8 @@ std::optional<Address> Use::first_in(Address from, Address to) const {
   if (from >= to) return {};
   if (touches.empty()) return overlap(from, bytes(to - from), address, footprint) ? std::optional(from) : std::nullopt;
   const auto touch = first_touch_after(touches, from);
-  return touch != touches.end() && touch->begin < to ? std::optional(std::max<Address>(from, touch->begin)) : std::nullopt;
+  return touch != touches.end() && touch->begin < to ? std::optional(std::max<Address>(from, touch->begin))
+                                                     : std::nullopt;
 }
 
 std::uint32_t Use::site_at(Address byte) const {
@@ -53,10 +54,12 @@ std::optional<Address> find_conflict(const Use& a, const Use& b) {
   const bool commute = a.kind == b.kind && (a.kind == Use::Kind::kRead || a.kind == Use::Kind::kAtomic);
   if (commute || a.end <= b.begin || b.end <= a.begin) return {};
   if (a.touches.empty() && b.touches.empty())
-    return overlap(a.address, a.footprint, b.address, b.footprint) ? std::optional(std::max(a.begin, b.begin)) : std::nullopt;
+    return overlap(a.address, a.footprint, b.address, b.footprint) ? std::optional(std::max(a.begin, b.begin))
+                                                                   : std::nullopt;
   const Use& listed = a.touches.empty() ? b : a;
   const Use& other = a.touches.empty() ? a : b;
-  for (auto touch = first_touch_after(listed.touches, other.begin); touch != listed.touches.end() && touch->begin < other.end; ++touch)
+  for (auto touch = first_touch_after(listed.touches, other.begin);
+       touch != listed.touches.end() && touch->begin < other.end; ++touch)
     if (const auto byte = other.first_in(touch->begin, touch->end)) return byte;
   return {};
 }

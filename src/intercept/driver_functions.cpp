@@ -1,5 +1,5 @@
-// The calls that hand out the driver's functions by name. Where the function is one that cuvet exports, the program gets
-// cuvet's; otherwise it now has a way to the driver that cuvet does not see.
+// The calls that hand out the driver's functions by name. Where the function is one that cuvet exports, the program
+// gets cuvet's; otherwise it now has a way to the driver that cuvet does not see.
 #include <fmt/core.h>
 
 #include "host/stack.h"
@@ -27,9 +27,10 @@ void refuse_hidden_runtime(std::string_view symbol) {
   if (symbol != "cuGetExportTable" || report::settings().device != report::Device::kCpu) return;
   const host::Stack stack = host::Stack::capture();
   const std::string module = stack.empty() ? "a library" : stack.frames().front().module;
-  report::unsupported(fmt::format("{} holds a static CUDA runtime without symbols, which cannot run on the CPU device", module),
-                      "link it with `-cudart shared` (in CMake, set CMAKE_CUDA_RUNTIME_LIBRARY to Shared), or use --device gpu",
-                      stack.location());
+  report::unsupported(
+      fmt::format("{} holds a static CUDA runtime without symbols, which cannot run on the CPU device", module),
+      "link it with `-cudart shared` (in CMake, set CMAKE_CUDA_RUNTIME_LIBRARY to Shared), or use --device gpu",
+      stack.location());
 }
 
 template <class Forward>
@@ -41,7 +42,8 @@ int hand_out_function(const CallSite& at, const char* symbol, void** function, F
   if (void* own = own_twin_of(symbol, *function)) {
     *function = own;
   } else if (!std::string_view(symbol).starts_with("cuTensorMap")) {
-    report::unchecked(fmt::format("driver functions from {}", at.name), "the program calls them directly, so cuvet assumes that they may write and synchronize anything");
+    report::unchecked(fmt::format("driver functions from {}", at.name),
+                      "the program calls them directly, so cuvet assumes that they may write and synchronize anything");
     at.checker.note_unseen_code("a driver function that is called directly");
   }
   return status;
@@ -51,13 +53,18 @@ int hand_out_function(const CallSite& at, const char* symbol, void** function, F
 }  // namespace cuvet::intercept
 
 #define CUVET_BOTH_STREAM_MODES(name, parameters, arguments, ...) \
-  CUVET_PLAIN(name, parameters, arguments, __VA_ARGS__) \
+  CUVET_PLAIN(name, parameters, arguments, __VA_ARGS__)           \
   CUVET_ENTRY_POINT(#name, name, _ptsz, parameters, arguments, , (nullptr), __VA_ARGS__)
 
-CUVET_PLAIN(cuGetProcAddress, (const char* symbol, void** function, int version, cuuint64_t flags, CUdriverProcAddressQueryResult* result),
+CUVET_PLAIN(cuGetProcAddress,
+            (const char* symbol, void** function, int version, cuuint64_t flags,
+             CUdriverProcAddressQueryResult* result),
             (symbol, function, version, flags, result), hand_out_function(at, symbol, function, forward))
-CUVET_BOTH_STREAM_MODES(cudaGetDriverEntryPoint, (const char* symbol, void** function, unsigned long long flags, cudaDriverEntryPointQueryResult* result),
-            (symbol, function, flags, result), hand_out_function(at, symbol, function, forward))
+CUVET_BOTH_STREAM_MODES(cudaGetDriverEntryPoint,
+                        (const char* symbol, void** function, unsigned long long flags,
+                         cudaDriverEntryPointQueryResult* result),
+                        (symbol, function, flags, result), hand_out_function(at, symbol, function, forward))
 CUVET_BOTH_STREAM_MODES(cudaGetDriverEntryPointByVersion,
-            (const char* symbol, void** function, unsigned version, unsigned long long flags, cudaDriverEntryPointQueryResult* result),
-            (symbol, function, version, flags, result), hand_out_function(at, symbol, function, forward))
+                        (const char* symbol, void** function, unsigned version, unsigned long long flags,
+                         cudaDriverEntryPointQueryResult* result),
+                        (symbol, function, version, flags, result), hand_out_function(at, symbol, function, forward))

@@ -120,9 +120,11 @@ void word_bad_address(const Fault& fault, report::Finding& finding) {
 }  // namespace
 
 check::Order::Resume resume_after_guard(const Fault& fault, bool by_program, bool can_step) {
-  if (fault.signal != SIGSEGV || fault.code != SEGV_ACCERR || !existing_checker()) return check::Order::Resume::kNotOurs;
+  if (fault.signal != SIGSEGV || fault.code != SEGV_ACCERR || !existing_checker())
+    return check::Order::Resume::kNotOurs;
   const host::FaultScope scope(fault.registers);
-  return existing_checker()->order->host_faulted({.address = fault.address, .writes = fault.writes()}, by_program, can_step);
+  return existing_checker()->order->host_faulted({.address = fault.address, .writes = fault.writes()}, by_program,
+                                                 can_step);
 }
 
 void close_page_again(std::uintptr_t address) { existing_checker()->order->close_again(address); }

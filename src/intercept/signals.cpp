@@ -96,8 +96,10 @@ void run_reporting(Work work) {
   void* stack = has_room ? nullptr : map_stack(kReportStackBytes);
   thread_faults.reporting = true;
   if (!stack) work();
-  if (stack) cuvet_call_on_stack(
-      &work, [](void* argument) { (*static_cast<Work*>(argument))(); }, static_cast<char*>(stack) + kReportStackBytes);
+  if (stack)
+    cuvet_call_on_stack(
+        &work, [](void* argument) { (*static_cast<Work*>(argument))(); },
+        static_cast<char*>(stack) + kReportStackBytes);
   thread_faults.reporting = false;
   if (stack) munmap(stack, kReportStackBytes);
 }

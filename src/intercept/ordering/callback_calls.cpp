@@ -28,7 +28,8 @@ struct WrappedCallback {
 
 // `enqueue(function, data)` makes the real call.
 template <class... Leading, class Enqueue>
-int add_callback(const CallSite& at, std::type_identity_t<void (*)(Leading..., void*)> function, void* data, Enqueue enqueue) {
+int add_callback(const CallSite& at, std::type_identity_t<void (*)(Leading..., void*)> function, void* data,
+                 Enqueue enqueue) {
   const auto forward = [&] {
     const std::shared_ptr<check::Work> work = function ? at.checker.order->add_callback(at.api, at.stream) : nullptr;
     if (!work) return enqueue(function, data);
@@ -49,7 +50,12 @@ CUVET_QUEUED(cudaLaunchHostFunc, (cudaStream_t stream, cudaHostFn_t function, vo
              add_callback<>(at, function, data, [&](auto run, void* with) { return real(stream, run, with); }))
 CUVET_QUEUED(cuLaunchHostFunc, (CUstream stream, CUhostFn function, void* data), (stream, function, data),
              add_callback<>(at, function, data, [&](auto run, void* with) { return real(stream, run, with); }))
-CUVET_QUEUED(cudaStreamAddCallback, (cudaStream_t stream, cudaStreamCallback_t function, void* data, unsigned flags), (stream, function, data, flags),
-             add_callback<cudaStream_t, cudaError_t>(at, function, data, [&](auto run, void* with) { return real(stream, run, with, flags); }))
-CUVET_QUEUED(cuStreamAddCallback, (CUstream stream, CUstreamCallback function, void* data, unsigned flags), (stream, function, data, flags),
-             add_callback<CUstream, CUresult>(at, function, data, [&](auto run, void* with) { return real(stream, run, with, flags); }))
+CUVET_QUEUED(cudaStreamAddCallback, (cudaStream_t stream, cudaStreamCallback_t function, void* data, unsigned flags),
+             (stream, function, data, flags),
+             add_callback<cudaStream_t, cudaError_t>(at, function, data, [&](auto run, void* with) {
+               return real(stream, run, with, flags);
+             }))
+CUVET_QUEUED(cuStreamAddCallback, (CUstream stream, CUstreamCallback function, void* data, unsigned flags),
+             (stream, function, data, flags),
+             add_callback<CUstream, CUresult>(at, function, data,
+                                              [&](auto run, void* with) { return real(stream, run, with, flags); }))

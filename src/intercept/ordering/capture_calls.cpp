@@ -46,24 +46,33 @@ int launch_graph(const CallSite& at, cudaGraphExec_t executable, Forward& forwar
 }  // namespace
 }  // namespace cuvet::intercept
 
-CUVET_QUEUED(cudaStreamBeginCapture, (cudaStream_t stream, cudaStreamCaptureMode mode), (stream, mode), begin_capture(at, forward))
-CUVET_QUEUED(cuStreamBeginCapture, (CUstream stream, CUstreamCaptureMode mode), (stream, mode), begin_capture(at, forward))
+CUVET_QUEUED(cudaStreamBeginCapture, (cudaStream_t stream, cudaStreamCaptureMode mode), (stream, mode),
+             begin_capture(at, forward))
+CUVET_QUEUED(cuStreamBeginCapture, (CUstream stream, CUstreamCaptureMode mode), (stream, mode),
+             begin_capture(at, forward))
 CUVET_QUEUED(cudaStreamBeginCaptureToGraph,
-             (cudaStream_t stream, cudaGraph_t graph, const cudaGraphNode_t* nodes, const cudaGraphEdgeData* edges, size_t count, cudaStreamCaptureMode mode),
+             (cudaStream_t stream, cudaGraph_t graph, const cudaGraphNode_t* nodes, const cudaGraphEdgeData* edges,
+              size_t count, cudaStreamCaptureMode mode),
              (stream, graph, nodes, edges, count, mode), begin_capture(at, forward))
 CUVET_QUEUED(cuStreamBeginCaptureToGraph,
-             (CUstream stream, CUgraph graph, const CUgraphNode* nodes, const CUgraphEdgeData* edges, size_t count, CUstreamCaptureMode mode),
+             (CUstream stream, CUgraph graph, const CUgraphNode* nodes, const CUgraphEdgeData* edges, size_t count,
+              CUstreamCaptureMode mode),
              (stream, graph, nodes, edges, count, mode), begin_capture(at, forward))
-CUVET_QUEUED(cudaStreamEndCapture, (cudaStream_t stream, cudaGraph_t* graph), (stream, graph), end_capture(at, graph, forward))
+CUVET_QUEUED(cudaStreamEndCapture, (cudaStream_t stream, cudaGraph_t* graph), (stream, graph),
+             end_capture(at, graph, forward))
 CUVET_QUEUED(cuStreamEndCapture, (CUstream stream, CUgraph* graph), (stream, graph), end_capture(at, graph, forward))
 
-CUVET_PLAIN(cudaGraphInstantiate, (cudaGraphExec_t * made, cudaGraph_t graph, unsigned long long flags), (made, graph, flags), instantiate_graph(at, made, graph, forward))
-CUVET_PLAIN(cudaGraphInstantiateWithFlags, (cudaGraphExec_t * made, cudaGraph_t graph, unsigned long long flags), (made, graph, flags), instantiate_graph(at, made, graph, forward))
-CUVET_PLAIN(cuGraphInstantiateWithFlags, (CUgraphExec * made, CUgraph graph, unsigned long long flags), (made, graph, flags), instantiate_graph(at, made, graph, forward))
+CUVET_PLAIN(cudaGraphInstantiate, (cudaGraphExec_t * made, cudaGraph_t graph, unsigned long long flags),
+            (made, graph, flags), instantiate_graph(at, made, graph, forward))
+CUVET_PLAIN(cudaGraphInstantiateWithFlags, (cudaGraphExec_t * made, cudaGraph_t graph, unsigned long long flags),
+            (made, graph, flags), instantiate_graph(at, made, graph, forward))
+CUVET_PLAIN(cuGraphInstantiateWithFlags, (CUgraphExec * made, CUgraph graph, unsigned long long flags),
+            (made, graph, flags), instantiate_graph(at, made, graph, forward))
 CUVET_PLAIN(cudaGraphDestroy, (cudaGraph_t graph), (graph), destroy_graph(at, graph, forward))
 CUVET_PLAIN(cuGraphDestroy, (CUgraph graph), (graph), destroy_graph(at, graph, forward))
 CUVET_PLAIN(cudaGraphExecDestroy, (cudaGraphExec_t graph), (graph), destroy_graph(at, graph, forward))
 CUVET_PLAIN(cuGraphExecDestroy, (CUgraphExec graph), (graph), destroy_graph(at, graph, forward))
 
-CUVET_QUEUED(cudaGraphLaunch, (cudaGraphExec_t graph, cudaStream_t stream), (graph, stream), launch_graph(at, graph, forward))
+CUVET_QUEUED(cudaGraphLaunch, (cudaGraphExec_t graph, cudaStream_t stream), (graph, stream),
+             launch_graph(at, graph, forward))
 CUVET_QUEUED(cuGraphLaunch, (CUgraphExec graph, CUstream stream), (graph, stream), launch_graph(at, graph, forward))

@@ -9,7 +9,8 @@ namespace {
 
 using HandleKind = check::Handles::Kind;
 
-static_assert(unsigned{cudaStreamNonBlocking} == CU_STREAM_NON_BLOCKING && int{cudaErrorNotReady} == CUDA_ERROR_NOT_READY);
+static_assert(unsigned{cudaStreamNonBlocking} == CU_STREAM_NON_BLOCKING &&
+              int{cudaErrorNotReady} == CUDA_ERROR_NOT_READY);
 
 template <class Forward>
 int create_stream(const CallSite& at, cudaStream_t* stream, unsigned flags, Forward& forward) {
@@ -22,8 +23,9 @@ int create_stream(const CallSite& at, cudaStream_t* stream, unsigned flags, Forw
 
 template <class Forward>
 int create_event(const CallSite& at, cudaEvent_t* event, Forward& forward) {
-  return on_success(at, at.call(check::output("event", event)), forward,
-                    [&] { at.checker.handles->create(HandleKind::kEvent, *event, host::place_at(check::address_of(event))); });
+  return on_success(at, at.call(check::output("event", event)), forward, [&] {
+    at.checker.handles->create(HandleKind::kEvent, *event, host::place_at(check::address_of(event)));
+  });
 }
 
 // It is forgotten first, since another thread may be given the same address at once.
@@ -105,25 +107,36 @@ int refuse_handle(const CallSite& at) {
 }  // namespace cuvet::intercept
 
 CUVET_PLAIN(cudaStreamCreate, (cudaStream_t * stream), (stream), create_stream(at, stream, 0, forward))
-CUVET_PLAIN(cudaStreamCreateWithFlags, (cudaStream_t * stream, unsigned flags), (stream, flags), create_stream(at, stream, flags, forward))
-CUVET_PLAIN(cudaStreamCreateWithPriority, (cudaStream_t * stream, unsigned flags, int priority), (stream, flags, priority), create_stream(at, stream, flags, forward))
-CUVET_PLAIN(cuStreamCreate, (CUstream * stream, unsigned flags), (stream, flags), create_stream(at, stream, flags, forward))
-CUVET_PLAIN(cuStreamCreateWithPriority, (CUstream * stream, unsigned flags, int priority), (stream, flags, priority), create_stream(at, stream, flags, forward))
-CUVET_PLAIN(cudaStreamDestroy, (cudaStream_t stream), (stream), destroy_handle(at, HandleKind::kStream, stream, forward))
+CUVET_PLAIN(cudaStreamCreateWithFlags, (cudaStream_t * stream, unsigned flags), (stream, flags),
+            create_stream(at, stream, flags, forward))
+CUVET_PLAIN(cudaStreamCreateWithPriority, (cudaStream_t * stream, unsigned flags, int priority),
+            (stream, flags, priority), create_stream(at, stream, flags, forward))
+CUVET_PLAIN(cuStreamCreate, (CUstream * stream, unsigned flags), (stream, flags),
+            create_stream(at, stream, flags, forward))
+CUVET_PLAIN(cuStreamCreateWithPriority, (CUstream * stream, unsigned flags, int priority), (stream, flags, priority),
+            create_stream(at, stream, flags, forward))
+CUVET_PLAIN(cudaStreamDestroy, (cudaStream_t stream), (stream),
+            destroy_handle(at, HandleKind::kStream, stream, forward))
 CUVET_PLAIN(cuStreamDestroy, (CUstream stream), (stream), destroy_handle(at, HandleKind::kStream, stream, forward))
 
 CUVET_PLAIN(cudaEventCreate, (cudaEvent_t * event), (event), create_event(at, event, forward))
-CUVET_PLAIN(cudaEventCreateWithFlags, (cudaEvent_t * event, unsigned flags), (event, flags), create_event(at, event, forward))
+CUVET_PLAIN(cudaEventCreateWithFlags, (cudaEvent_t * event, unsigned flags), (event, flags),
+            create_event(at, event, forward))
 CUVET_PLAIN(cuEventCreate, (CUevent * event, unsigned flags), (event, flags), create_event(at, event, forward))
 CUVET_PLAIN(cudaEventDestroy, (cudaEvent_t event), (event), destroy_handle(at, HandleKind::kEvent, event, forward))
 CUVET_PLAIN(cuEventDestroy, (CUevent event), (event), destroy_handle(at, HandleKind::kEvent, event, forward))
 
-CUVET_QUEUED(cudaEventRecord, (cudaEvent_t event, cudaStream_t stream), (event, stream), record_event(at, event, 0, forward))
-CUVET_QUEUED(cudaEventRecordWithFlags, (cudaEvent_t event, cudaStream_t stream, unsigned flags), (event, stream, flags), record_event(at, event, flags, forward))
+CUVET_QUEUED(cudaEventRecord, (cudaEvent_t event, cudaStream_t stream), (event, stream),
+             record_event(at, event, 0, forward))
+CUVET_QUEUED(cudaEventRecordWithFlags, (cudaEvent_t event, cudaStream_t stream, unsigned flags), (event, stream, flags),
+             record_event(at, event, flags, forward))
 CUVET_QUEUED(cuEventRecord, (CUevent event, CUstream stream), (event, stream), record_event(at, event, 0, forward))
-CUVET_QUEUED(cuEventRecordWithFlags, (CUevent event, CUstream stream, unsigned flags), (event, stream, flags), record_event(at, event, flags, forward))
-CUVET_QUEUED(cudaStreamWaitEvent, (cudaStream_t stream, cudaEvent_t event, unsigned flags), (stream, event, flags), make_stream_wait(at, event, flags, forward))
-CUVET_QUEUED(cuStreamWaitEvent, (CUstream stream, CUevent event, unsigned flags), (stream, event, flags), make_stream_wait(at, event, flags, forward))
+CUVET_QUEUED(cuEventRecordWithFlags, (CUevent event, CUstream stream, unsigned flags), (event, stream, flags),
+             record_event(at, event, flags, forward))
+CUVET_QUEUED(cudaStreamWaitEvent, (cudaStream_t stream, cudaEvent_t event, unsigned flags), (stream, event, flags),
+             make_stream_wait(at, event, flags, forward))
+CUVET_QUEUED(cuStreamWaitEvent, (CUstream stream, CUevent event, unsigned flags), (stream, event, flags),
+             make_stream_wait(at, event, flags, forward))
 
 CUVET_QUEUED(cudaStreamSynchronize, (cudaStream_t stream), (stream), wait_for_stream(at, forward))
 CUVET_QUEUED(cudaStreamQuery, (cudaStream_t stream), (stream), wait_for_stream(at, forward))
@@ -137,5 +150,7 @@ CUVET_PLAIN(cudaDeviceSynchronize, (), (), wait_for_device(at, forward))
 CUVET_EXPORT cudaError_t cudaThreadSynchronize();  // until CUDA 12
 CUVET_PLAIN(cudaThreadSynchronize, (), (), wait_for_device(at, forward))
 CUVET_PLAIN(cuCtxSynchronize, (), (), wait_for_device(at, forward))
-CUVET_PLAIN(cudaEventElapsedTime, (float* ms, cudaEvent_t start, cudaEvent_t end), (ms, start, end), measure_between(at, ms, start, end, forward))
-CUVET_PLAIN(cuEventElapsedTime, (float* ms, CUevent start, CUevent end), (ms, start, end), measure_between(at, ms, start, end, forward))
+CUVET_PLAIN(cudaEventElapsedTime, (float* ms, cudaEvent_t start, cudaEvent_t end), (ms, start, end),
+            measure_between(at, ms, start, end, forward))
+CUVET_PLAIN(cuEventElapsedTime, (float* ms, CUevent start, CUevent end), (ms, start, end),
+            measure_between(at, ms, start, end, forward))
