@@ -7,7 +7,7 @@
 #       Adds one for each test that GoogleTest's discovery finds in the target.
 #   cuvet_instrument(TARGET)
 #       Builds the target, and this project's libraries that it links, with debug information and PTX.
-#   cuvet::cuvet, the launcher, and cuvet::headers, the typed headers.
+#   cuvet::cuvet, the launcher, and cuvet::arrays, the typed arrays and BLAS headers.
 #
 # CUVET_OPTIONS is a list of options for every test.
 cmake_policy(PUSH)
@@ -18,8 +18,9 @@ if(NOT TARGET cuvet::cuvet)
   get_filename_component(_cuvet_prefix "${_cuvet_prefix}/../../.." ABSOLUTE)
   add_executable(cuvet::cuvet IMPORTED)
   set_target_properties(cuvet::cuvet PROPERTIES IMPORTED_LOCATION "${_cuvet_prefix}/bin/cuvet")
-  add_library(cuvet::headers INTERFACE IMPORTED)
-  set_target_properties(cuvet::headers PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${_cuvet_prefix}/include")
+  add_library(cuvet::arrays INTERFACE IMPORTED)
+  set_target_properties(cuvet::arrays PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${_cuvet_prefix}/include"
+                        INTERFACE_COMPILE_FEATURES "cxx_std_17;cuda_std_17")
   unset(_cuvet_prefix)
 endif()
 

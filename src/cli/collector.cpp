@@ -144,14 +144,18 @@ bool Collector::has_heard_from(pid_t process) const {
   return std::ranges::any_of(sources_, [&](const auto& item) { return item.second.process == process; });
 }
 
-std::string Collector::last_kernel(pid_t process) const {
+Collector::Kernels Collector::kernels_of(pid_t process) const {
+  const auto text = [](const auto& field) { return std::string(field, strnlen(field, sizeof field)); };
+  Kernels kernels;
   for (const auto& [path, source] : sources_) {
     if (source.process != process) continue;
     const std::unique_ptr<Counters> counters = read_counters(path);
-    const auto& text = counters->last_kernel;
-    if (text[0]) return {text, strnlen(text, sizeof text)};
+    if (counters->last_launched.name[0]) kernels.last_launched = text(counters->last_launched.name);
+    for (const report::KernelSlot& slot : counters->running)
+      if (slot.in_use)
+        kernels.running.push_back({.file = text(slot.file), .line = slot.line, .function = text(slot.name)});
   }
-  return "";
+  return kernels;
 }
 
 }  // namespace cuvet::cli

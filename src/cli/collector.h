@@ -36,7 +36,13 @@ class Collector {
   bool has_halted() const { return has_halted_; }
 
   bool has_heard_from(pid_t process) const;
-  std::string last_kernel(pid_t process) const;
+
+  // Each is a place whose function is the kernel's mangled name. `running` is empty on a GPU, which does not tell.
+  struct Kernels {
+    report::Stack running;
+    std::string last_launched;
+  };
+  Kernels kernels_of(pid_t process) const;
 
  private:
   // One file: a process writes one for each of our libraries that has something to say.

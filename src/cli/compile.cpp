@@ -38,14 +38,6 @@ constexpr Renamed kRemovedFeatures[] = {
     {"cudaBindTexture", "a texture object from cudaCreateTextureObject"},
 };
 
-bool has_extension(const Path& path, std::string_view extensions) {
-  return std::ranges::count(split(extensions, " "), path.extension().string()) > 0;
-}
-
-bool is_fortran_name(const Path& path) {
-  return has_extension(path, ".f .for .f77 .f90 .f95 .f03 .f08 .F .FOR .F90 .F95 .F03 .F08");
-}
-
 // The number in the first "sm_20" or "compute_20" of a flag, or 0.
 int architecture_in(const std::string& flag) {
   for (const std::string_view prefix : {"compute_", "sm_"})
@@ -208,8 +200,6 @@ class Build {
 };
 
 }  // namespace
-
-bool is_source_name(const Path& path) { return has_extension(path, ".cu .cpp .cc .cxx .c") || is_fortran_name(path); }
 
 bool starts_with_source(const Words& operands) { return is_source_name(operands[0]) && !is_elf_file(operands[0]); }
 

@@ -7,8 +7,6 @@
 
 namespace cuvet::cli {
 
-bool is_source_name(const Path& path);
-
 // Whether the command line's operands name sources to compile rather than a program.
 bool starts_with_source(const Words& operands);
 

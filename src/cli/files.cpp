@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "cli/failure.h"
 #include "cli/text.h"
 
@@ -103,6 +105,16 @@ std::string read_start(const Path& path, std::size_t length) {
 }
 
 bool is_elf_file(const Path& path) { return read_start(path, 4) == "\177ELF"; }
+
+bool has_extension(const Path& path, std::string_view extensions) {
+  return std::ranges::count(split(extensions, " "), path.extension().string()) > 0;
+}
+
+bool is_fortran_name(const Path& path) {
+  return has_extension(path, ".f .for .f77 .f90 .f95 .f03 .f08 .F .FOR .F90 .F95 .F03 .F08");
+}
+
+bool is_source_name(const Path& path) { return has_extension(path, ".cu .cpp .cc .cxx .c") || is_fortran_name(path); }
 
 std::string expand_file_name(std::string_view pattern) {
   std::string name;

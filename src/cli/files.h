@@ -46,6 +46,11 @@ bool is_stream(const Path& path);
 std::string read_start(const Path& path, std::size_t length);
 bool is_elf_file(const Path& path);
 
+// `extensions` is a list such as ".o .a".
+bool has_extension(const Path& path, std::string_view extensions);
+bool is_fortran_name(const Path& path);
+bool is_source_name(const Path& path);
+
 // Expands %p, %q{VARIABLE} and %% in the name of an output file.
 std::string expand_file_name(std::string_view pattern);
 

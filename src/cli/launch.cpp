@@ -160,10 +160,11 @@ class Launch {
 
   void time_out(const Collector& collector) {
     run_.timeout = Timeout{options_.timeout_seconds};
-    for (const pid_t process : descendants())
-      if (process == child_ || collector.has_heard_from(process))
-        std::ranges::move(whereabouts(process, collector.last_kernel(process)),
-                          std::back_inserter(run_.timeout->places));
+    std::vector<pid_t> processes = descendants();
+    std::erase_if(processes, [&](pid_t process) { return !collector.has_heard_from(process); });
+    if (processes.empty()) processes = {child_};
+    for (const pid_t process : processes)
+      std::ranges::move(whereabouts(process, collector.kernels_of(process)), std::back_inserter(run_.timeout->places));
     kill_descendants();
     outputs_.print(*run_.timeout);
   }

@@ -80,6 +80,11 @@ void set_fail_on(Options& options, Value list) {
   }
 }
 
+void set_fortran_flags(Options& options, Value binding) {
+  if (!binding.empty() && binding != "thunking") throw BadValue{"no value or `thunking`"};
+  options.action = binding.empty() ? Action::kFortranFlags : Action::kThunkingFlags;
+}
+
 void check_regex(Value expression) {
   regex_t compiled;
   if (expression.size() > 4096 || regcomp(&compiled, expression.c_str(), REG_EXTENDED | REG_NOSUB) != 0)
@@ -147,9 +152,7 @@ constexpr OptionSpec kOptions[] = {
    [](Options& o, Value v) { o.settings.device_count = whole_number(v, 1, 8); }},
   {"device-memory", "SIZE", "the memory of each emulated device, such as 4G", false,
    [](Options& o, Value v) { o.settings.device_memory_bytes = size_bytes(v); }},
-  {"print-fortran-flags", "", "print what a gfortran link line needs", true, [](Options& o, Value) { o.action = Action::kFortranFlags; }},
-  {"print-fortran-thunking-flags", "", "the same, for the binding that takes host arrays", false,
-   [](Options& o, Value) { o.action = Action::kThunkingFlags; }},
+  {"print-fortran-flags", "[=thunking]", "print what a gfortran link line needs", true, set_fortran_flags},
   {"help", "", "show the everyday options", false, [](Options& o, Value) { o.action = Action::kHelp; }},
   {"help-all", "", "show every option", true, [](Options& o, Value) { o.action = Action::kFullHelp; }},
   {"version", "", "print the version", false, [](Options& o, Value) { o.action = Action::kVersion; }},

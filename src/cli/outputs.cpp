@@ -7,7 +7,6 @@
 
 #include <functional>
 
-#include "cli/compile.h"
 #include "cli/formats.h"
 #include "cli/suppressions.h"
 

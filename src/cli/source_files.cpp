@@ -79,8 +79,7 @@ QuotedLine SourceFiles::quote(const report::SourceLocation& place, const std::st
   while (length > 0 && length < line.size() && (line[length] & 0xc0) == 0x80) --length;  // not inside a character
   quoted.text = with_tabs_expanded(line.substr(0, length)) + (trim(line.substr(length)).empty() ? "" : "...");
   quoted.text.erase(quoted.text.find_last_not_of(' ') + 1);
-  const std::string extension = Path(place.file).extension();
-  const std::string_view code = before_comment(quoted.text, extension.starts_with(".f") || extension.starts_with(".F"));
+  const std::string_view code = before_comment(quoted.text, is_fortran_name(place.file));
   quoted.code_column = std::min(code.find_first_not_of(' '), code.size());
   quoted.code_width = display_width(trim(code));
   return quoted;

@@ -40,7 +40,9 @@ report::Stack further_callers(const report::Finding& finding) {
     const bool is_informative = frame->has_line()
                                     ? access(frame->file.c_str(), F_OK) == 0 && !frame->file.starts_with("/usr/")
                                     : !finding.location.has_line() && !frame->function.empty();
-    if (!is_shown && is_informative) callers.push_back(*frame);
+    const bool is_made_up =
+        frame->function == "main" && is_fortran_name(frame->file);  // gfortran's, around the program
+    if (!is_shown && is_informative && !is_made_up) callers.push_back(*frame);
     if (frame->function == "main" || frame->function == "MAIN__") break;
   }
   return callers;

@@ -73,16 +73,15 @@ bool is_users_frame(const report::SourceLocation& frame) {
   return frame.module.starts_with('/') && !is_library && !is_plumbing && !frame.file.starts_with("/usr/");
 }
 
-// The outermost function between the user's frame and the top of the stack: what the user called.
+// What the user's frame called, unless that is nameless or one of cuvet's own.
 std::string callee_of(const report::Stack& stack, report::Stack::const_iterator user) {
-  while (user != stack.begin())
-    if (!(--user)->function.empty()) return fmt::format("inside `{}`, called ", user->function);
-  return "";
+  if (user == stack.begin() || (--user)->function.empty() || user->function.starts_with("cuvet")) return "";
+  return fmt::format("inside `{}`, called ", user->function);
 }
 
 }  // namespace
 
-std::vector<report::Note> whereabouts(pid_t process, const std::string& last_kernel) {
+std::vector<report::Note> whereabouts(pid_t process, const Collector::Kernels& kernels) {
   std::vector<report::Note> notes;
   const std::vector<report::Stack> stacks = stacks_of(process);
   for (const report::Stack& stack : stacks) {
@@ -95,8 +94,12 @@ std::vector<report::Note> whereabouts(pid_t process, const std::string& last_ker
   }
   if (stacks.empty())
     notes.push_back({fmt::format("the threads of process {} could not be seen, since ptrace is not allowed", process)});
-  if (!last_kernel.empty())
-    notes.push_back({fmt::format("the last kernel launched was `{}`", readable_name(last_kernel))});
+  for (report::SourceLocation kernel : kernels.running) {
+    const std::string name = readable_name(std::exchange(kernel.function, ""));
+    notes.push_back({fmt::format("kernel `{}` was running", name), kernel});
+  }
+  if (kernels.running.empty() && !kernels.last_launched.empty())
+    notes.push_back({fmt::format("the last kernel launched was `{}`", readable_name(kernels.last_launched))});
   return notes;
 }
 

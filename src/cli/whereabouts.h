@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "report/finding.h"
+#include "cli/collector.h"
 
 namespace cuvet::cli {
 
-// A note for each place in the user's code where threads are, and one for `last_kernel` if there is one.
-std::vector<report::Note> whereabouts(pid_t process, const std::string& last_kernel);
+// A note for each place in the user's code where threads are, and for its kernels.
+std::vector<report::Note> whereabouts(pid_t process, const Collector::Kernels& kernels);
 
 }  // namespace cuvet::cli

@@ -27,12 +27,20 @@ inline constexpr std::uint32_t kMaxUnchecked = 20000;
 // suppressions, has printed and judged it.
 enum class Verdict : std::uint32_t { kGoOn, kStop };
 
+struct KernelSlot {
+  std::atomic<bool> in_use;
+  int line;
+  char name[504];
+  char file[512];
+};
+
 struct Counters {
   std::atomic<std::uint64_t> calls, launches;
   std::atomic<std::uint64_t> errors_past_limit, warnings_past_limit;
   std::atomic<std::uint32_t> findings_judged;  // set by the launcher: see Verdict
   std::atomic<Verdict> verdict;
-  char last_kernel[728];
+  KernelSlot last_launched;
+  KernelSlot running[8];                                 // on the CPU device; a GPU does not tell
   std::atomic<std::uint64_t> occurrences[kMaxFindings];  // in the order of the file's findings
 };
 

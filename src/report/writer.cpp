@@ -11,6 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <climits>
 #include <csignal>
@@ -23,6 +24,7 @@
 
 #include "report/channel.h"
 #include "report/folding.h"
+#include "report/running_kernel.h"
 #include "report/settings.h"
 
 namespace cuvet::report {
@@ -136,14 +138,6 @@ class Writer {
     append(type, content);
   }
 
-  // Names are advisory, so a launch that finds another one noting its own does not wait.
-  void note_kernel(std::string_view kernel) {
-    if (noting_kernel_.test_and_set(std::memory_order_acquire)) return;
-    auto& text = counters().last_kernel;
-    text[kernel.copy(text, sizeof text - 1)] = '\0';
-    noting_kernel_.clear(std::memory_order_release);
-  }
-
   bool has_reported_error() const { return has_reported_error_; }
 
  private:
@@ -186,7 +180,6 @@ class Writer {
   std::recursive_mutex mutex_;
   std::atomic<Counters*> counters_ = nullptr;
   std::atomic<bool> has_reported_error_ = false;
-  std::atomic_flag noting_kernel_;
   std::string path_;
   FoldingIndex index_;
   std::uint32_t finding_count_ = 0;
@@ -203,6 +196,11 @@ Writer& writer() {
   if (auto* fresh = new Writer; !instance.compare_exchange_strong(existing, fresh)) delete fresh;
   return *instance;
 }
+
+// Slots are advisory, so no launch waits for one.
+bool claim(KernelSlot& slot) { return !slot.in_use.exchange(true, std::memory_order_acquire); }
+
+void store_text(std::string_view text, auto& field) { field[text.copy(field, sizeof field - 1)] = '\0'; }
 
 // A program may clear its environment before its first CUDA call.
 [[gnu::constructor]] void read_settings_early() { settings(); }
@@ -227,7 +225,24 @@ void count_call() { writer().counters().calls.fetch_add(1, std::memory_order_rel
 
 void count_launch(std::string_view kernel) {
   writer().counters().launches.fetch_add(1, std::memory_order_relaxed);
-  writer().note_kernel(kernel);
+  KernelSlot& slot = writer().counters().last_launched;
+  if (!claim(slot)) return;
+  store_text(kernel, slot.name);
+  slot.in_use.store(false, std::memory_order_release);
+}
+
+RunningKernel::RunningKernel(std::string_view name, std::string_view file, int line) {
+  auto& slots = writer().counters().running;
+  KernelSlot* slot = std::ranges::find_if(slots, claim);
+  if (slot == std::end(slots)) return;
+  store_text(name, slot->name);
+  store_text(file, slot->file);
+  slot->line = line;
+  slot_ = slot;
+}
+
+RunningKernel::~RunningKernel() {
+  if (slot_) slot_->in_use.store(false, std::memory_order_release);
 }
 
 bool has_reported_error() { return writer().has_reported_error(); }

@@ -106,10 +106,10 @@ def test_killing_cuvet_leaves_its_findings_and_no_stale_report(tmp_path):
 
 
 def test_repeats_are_one_finding_in_bounded_memory():
-    few, many = (run(scenarios(), "repeat", times, "peak") for times in (10, 300_000))
-    assert many.only("device-buffer-overrun", line("TOO-MUCH"))["count"] == 300_000
-    assert "300,000 times" in many.stderr
-    assert int(many.stdout) - int(few.stdout) < 4096  # KiB
+    few, many = (run(scenarios(), "repeat", times, "peak") for times in (10_000, 100_000))
+    assert many.only("device-buffer-overrun", line("TOO-MUCH"))["count"] == 100_000
+    assert "100,000 times" in many.stderr
+    assert int(many.stdout) - int(few.stdout) < 1024  # KiB
 
 
 def test_halt_on_error_ends_the_whole_run():
@@ -130,7 +130,8 @@ def test_timeout_says_where_host_and_kernel_were(device):
     result = run("sh", "-c", '"$0" hang', scenarios(), device=device, timeout=5)
     assert result.status == 124
     assert f"scenarios.cu:{line('HANG')} in hang" in result.stderr
-    assert "`cudaDeviceSynchronize`" in result.stderr and "`spin`" in result.stderr
+    kernel = result.report["timeout"]["places"][-1]
+    assert "`spin`" in kernel["message"] and (device == "gpu" or kernel["location"]["line"] == line("SPIN"))
 
 
 def test_children_are_folded_into_one_report(tmp_path):

@@ -12,7 +12,10 @@ CLANG = ["-g", "-O1", f"--cuda-path={TARGET}", "--cuda-gpu-arch=sm_75", "--cuda-
 COMPILERS = {
     "nvcc-12": (f"{TOOLKIT}/bin/nvcc", NVCC),
     "nvcc-12-shared": (f"{TOOLKIT}/bin/nvcc", [*NVCC, "-cudart", "shared"]),
-    "clang": ("clang++-19", [*CLANG, "-Wno-unknown-cuda-version", "-lcudart_static", "-ldl", "-lrt", "-pthread"]),
+    "clang": (
+        "clang++-19",
+        [*CLANG, f"-B{TOOLKIT}/bin", "-Wno-unknown-cuda-version", "-lcudart_static", "-ldl", "-lrt", "-pthread"],
+    ),
 }
 
 pytestmark = pytest.mark.skipif(not TOOLKIT.exists(), reason="needs CUDA 12, which `make test` gets with micromamba")

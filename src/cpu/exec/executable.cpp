@@ -11,6 +11,7 @@
 #include "cpu/exec/compiler.h"
 #include "cpu/exec/grid.h"
 #include "cpu/exec/services.h"
+#include "report/running_kernel.h"
 
 namespace cuvet::cpu {
 namespace {
@@ -37,6 +38,15 @@ std::optional<Tier> forced_tier() {
   const char* name = std::getenv("CUVET_JIT_TIER");
   if (!name) return std::nullopt;
   return std::string_view(name) == "quick" ? Tier::quick : Tier::optimized;
+}
+
+report::RunningKernel mark_running(const instrument::Kernel& kernel) {
+  const ptx::Module& module = *kernel.module;
+  const ptx::Function& entry = module.functions[kernel.entry];
+  if (entry.body.empty() || entry.body[0].location >= module.locations.size()) return {entry.name, "", 0};
+  const ptx::Location& start = module.locations[entry.body[0].location];
+  if (start.file >= module.files.size()) return {entry.name, "", 0};
+  return {entry.name, module.files[start.file], static_cast<int>(start.line)};
 }
 
 // The code for one block shape.
@@ -103,6 +113,7 @@ uint32_t Executable::local_bytes() const {
 
 Outcome Executable::run(const Launch& launch) {
   const Program& program = state_->program;
+  const report::RunningKernel running = mark_running(*program.kernel);
   const instrument::Dim3 block = launch.shape.block;
   std::unique_lock lock(state_->mutex);
   Variant& variant = state_->variants[{block.x, block.y, block.z}];

@@ -12,7 +12,7 @@ __global__ void fill(int* data, int n) {
   if (threadIdx.x < n) data[threadIdx.x] = 1;  // OVERRUN
 }
 
-__global__ void spin(volatile int* flag) {
+__global__ void spin(volatile int* flag) {  // SPIN
   while (*flag == 0) {
   }
 }

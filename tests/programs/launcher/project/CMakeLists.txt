@@ -11,4 +11,5 @@ cuvet_add_test(stock_test GTEST)
 cuvet_add_test(NAME by_name COMMAND stock_test --gtest_filter=Stock.Fits OPTIONS --json "by name.json")
 
 add_library(stock stock.cu)
+target_link_libraries(stock PRIVATE cuvet::arrays)
 target_link_libraries(stock_test stock GTest::gtest_main)
