@@ -73,12 +73,12 @@ std::array<float, 3> floats_at(const LibraryCall& call, unsigned lane, size_t wo
   return std::bit_cast<std::array<float, 3>>(integers_at(call, lane, word, count));
 }
 
-// A handle that is not live fails the launch.
+// A handle that is not live, or that has no memory behind it, fails the launch.
 template <class Use>
 void for_each_texture(const LibraryCall& call, size_t handle_word, const Use& use) {
   for_each_lane_in(call.mask, [&](unsigned lane) {
     const Texture* texture = find_texture(call.operands[handle_word][lane]);
-    texture ? use(lane, *texture) : call.end_launch(Outcome::illegal_address);
+    texture && texture->levels.front().data ? use(lane, *texture) : call.end_launch(Outcome::illegal_address);
   });
 }
 
@@ -109,6 +109,8 @@ TexturePoint point_of(const LibraryCall& call, unsigned lane, const SampleLayout
   const unsigned dimensions = layout.geometry.dimensions;
   const uint32_t layer = layout.layer(call, lane);
   TexturePoint point{dimensions, floats_at(call, lane, layout.position, dimensions), {}, static_cast<int32_t>(layer)};
+  // A GPU samples a line as an image of one row, at its upper edge: half of that is border, if there is one.
+  if (dimensions == 1 && !layout.geometry.layered && texture.linear_filter) point.dimensions = 2;
   if (layout.geometry.cube) point = point_on_cube(texture, point.position, layer);
   if (layout.offset != 0) point.offset = integers_at(call, lane, layout.offset, dimensions);
   if (layout.has_level) point.level = floats_at(call, lane, layout.level, 1)[0];

@@ -43,7 +43,7 @@ int64_t floor_to_integer(double value) {
 Neighbours neighbours_of(const Texture& texture, const TextureImage& image, const TexturePoint& point, unsigned axis,
                          bool between) {
   const int32_t size = image.size[axis];
-  const Addressing mode = point.on_cube ? Addressing::kClamp : texture.addressing[axis];
+  const Addressing mode = texture.addressing[axis];
   const double scale = texture.normalized_coordinates || point.on_cube ? size : 1;
   const double position = point.position[axis] * scale + point.offset[axis];
   if (!between) return {{addressed(floor_to_integer(position), size, mode)}};
@@ -111,16 +111,29 @@ std::array<Neighbours, 3> neighbours_of(const Texture& texture, const TextureIma
   return axes;
 }
 
+// The products of the axes' weights are rounded to 8 bits too, in such a way that they still sum to one.
+std::array<int32_t, 8> corner_weights(int32_t x, int32_t y, int32_t z) {
+  const auto times = [](int32_t a, int32_t b) { return (a * b + kWeightOne / 2) >> kWeightBits; };
+  std::array<int32_t, 8> weights{};
+  for (const unsigned first : {0, 4}) {
+    const int32_t plane = first == 0 ? kWeightOne - z : z;
+    const int32_t right = times(plane, x), left = plane - right;
+    weights[first + 3] = times(right, y);
+    weights[first + 1] = right - weights[first + 3];
+    weights[first] = times(left, kWeightOne - y);
+    weights[first + 2] = left - weights[first];
+  }
+  return weights;
+}
+
 Texel sample_level(const Texture& texture, const TextureImage& image, const TexturePoint& point) {
   const auto [x, y, z] = neighbours_of(texture, image, point, texture.linear_filter);
   if ((x.weight | y.weight | z.weight) == 0) return read_texel(texture, image, {x.index[0], y.index[0], z.index[0]});
-  const auto share = [](const Neighbours& axis, unsigned side) {
-    return side ? axis.weight : kWeightOne - axis.weight;
-  };
+  const std::array<int32_t, 8> weights = corner_weights(x.weight, y.weight, z.weight);
   std::array<double, 4> sum{};
   for (unsigned corner = 0; corner < 1U << point.dimensions; ++corner) {
     const unsigned i = corner & 1, j = corner >> 1 & 1, k = corner >> 2;
-    const double weight = share(x, i) * share(y, j) * share(z, k) * 0x1p-24;
+    const double weight = weights[corner] * (1.0 / kWeightOne);
     if (weight == 0) continue;  // it may hold a NaN
     const auto color = std::bit_cast<Color>(read_texel(texture, image, {x.index[i], y.index[j], z.index[k]}));
     for (unsigned channel = 0; channel < 4; ++channel) sum[channel] += weight * color[channel];

@@ -147,11 +147,10 @@ void forbid_while_device_captures() {
             cudaErrorStreamCaptureUnsupported);
 }
 
-void forbid_while_capturing(Stream& stream) {
+void forbid_while_capturing(Stream& stream, cudaError_t status) {
   if (!stream.capturing) return;
   const std::scoped_lock guard(order_lock());
-  forbid_if([&](const Capture& capture) { return &capture == stream.captured.capture.get(); },
-            cudaErrorStreamCaptureUnsupported);
+  forbid_if([&](const Capture& capture) { return &capture == stream.captured.capture.get(); }, status);
 }
 
 void forbid_legacy_stream_during_capture(int device) {

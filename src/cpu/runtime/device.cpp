@@ -196,7 +196,7 @@ cudaError_t cudaSetDevice(int device) {
     this_thread().device = device;
     this_thread().context = nullptr;
     this_thread().uses_device = true;
-    chosen.use();
+    if (chosen.failure() == cudaSuccess) chosen.use();
   });
 }
 
@@ -284,7 +284,7 @@ cudaError_t cudaDeviceCanAccessPeer(int* can_access, int device, int peer) {
 
 cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
   return api([&] {
-    require(&device_at(peer) != &current_device(), cudaErrorInvalidDevice);
+    require(&device_at(peer) != &current_device(), cudaErrorPeerAccessUnsupported);
     require(flags == 0);
     const unsigned bit = 1U << peer;
     require((current_device().peers.fetch_or(bit) & bit) == 0, cudaErrorPeerAccessAlreadyEnabled);

@@ -98,6 +98,7 @@ cudaError_t cudaEventQuery(cudaEvent_t handle) {
   bool ready = true;
   const cudaError_t status = api([&] {
     const Event event = snapshot(handle);
+    forbid_during_capture();
     ready = event.fence.is_reached();
     device_at(event.device).use_results();
   });
@@ -107,6 +108,7 @@ cudaError_t cudaEventQuery(cudaEvent_t handle) {
 cudaError_t cudaEventSynchronize(cudaEvent_t handle) {
   return api([&] {
     const Event event = snapshot(handle);
+    forbid_during_capture();
     event.fence.wait();
     device_at(event.device).use_results();
   });

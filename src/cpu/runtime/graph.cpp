@@ -6,8 +6,8 @@
 #include <cstdio>
 #include <queue>
 
-#include "cpu/runtime/memory.h"
 #include "cpu/runtime/kernel_call.h"
+#include "cpu/runtime/memory.h"
 
 namespace cuvet::cpu::runtime {
 
@@ -155,8 +155,8 @@ bool has_memory_nodes(const Graph& graph) {
 
 std::string_view label_of(const Operation& operation) {
   constexpr std::array<std::string_view, cudaGraphNodeTypeCount> kTypes = {
-      "library call", "copy", "fill", "host function", "child graph", "empty", "wait for event", "record event",
-      "",             "",     "allocate", "free",      "",            "conditional"};
+      "library call", "copy", "fill", "host function", "child graph", "empty", "wait for event",
+      "record event", "",     "",     "allocate",      "free",        "",      "conditional"};
   return operation.kernel ? operation.kernel->function->name() : kTypes[operation.type()];
 }
 
@@ -197,7 +197,7 @@ cudaError_t cudaGraphNodeFindInClone(cudaGraphNode_t* clone, cudaGraphNode_t ori
 cudaError_t cudaGraphDestroyNode(cudaGraphNode_t handle) {
   return api([&] {
     const auto node = Nodes::instance().find(handle);
-    require(!has_memory_nodes(*node->graph));
+    require(!has_memory_nodes(*node->graph), cudaErrorNotSupported);
     Nodes::instance().remove(handle);
     for (const auto& nested : node->operation.graphs) Graphs::instance().try_remove(nested.get());
     std::erase(node->graph->nodes, node);
@@ -262,7 +262,8 @@ cudaError_t cudaGraphRemoveDependencies(cudaGraph_t handle, const cudaGraphNode_
                                         const cudaGraphEdgeData* /*data*/, size_t count) {
   return api([&] {
     const auto graph = Graphs::instance().find(handle);
-    require(count == 0 || (from && to && !has_memory_nodes(*graph)));
+    require(count == 0 || (from && to));
+    require(count == 0 || !has_memory_nodes(*graph), cudaErrorNotSupported);
     for (size_t i = 0; i < count; ++i) {
       const Node* first = &graph->node(from[i]);
       require(std::erase_if(graph->node(to[i]).dependencies, [&](const auto& edge) { return edge.from == first; }) > 0);
@@ -276,7 +277,8 @@ cudaError_t cudaGraphDebugDotPrint(cudaGraph_t handle, const char* path, unsigne
     std::string text = "digraph dot {\n";
     for (const auto& node : graph->nodes) {
       text += fmt::format("  node_{} [label=\"{}\"];\n", node->id, label_of(node->operation));
-      for (const auto& edge : node->dependencies) text += fmt::format("  node_{} -> node_{};\n", edge.from->id, node->id);
+      for (const auto& edge : node->dependencies)
+        text += fmt::format("  node_{} -> node_{};\n", edge.from->id, node->id);
     }
     std::FILE* file = std::fopen(&deref(path), "w");
     require(file != nullptr, cudaErrorOperatingSystem);

@@ -120,8 +120,13 @@ Operation kernel_operation(const cudaKernelNodeParamsV2& parameters, bool cooper
 void launch(const cudaKernelNodeParamsV2& parameters, cudaStream_t handle, bool cooperative) {
   const auto stream = find_stream(handle);
   require(stream->device == this_thread().device, cudaErrorInvalidResourceHandle);
-  if (stream->capturing) return capture(*stream, kernel_operation(parameters, cooperative));
-  issue(*stream, make_call(parameters, cooperative));
+  if (!stream->capturing) return issue(*stream, make_call(parameters, cooperative));
+  try {
+    capture(*stream, kernel_operation(parameters, cooperative));
+  } catch (const Failure& failure) {
+    forbid_while_capturing(*stream, failure.status);
+    throw;
+  }
 }
 
 // The attributes that are left alone only tune speed.

@@ -41,6 +41,8 @@ int location_type_of(int processor) {
 }
 
 void take_advice(Advice& advice, cudaMemoryAdvise what, const cudaMemLocation& location) {
+  const bool names_device = what >= cudaMemAdviseSetAccessedBy && location.type == cudaMemLocationTypeDevice;
+  require(!names_device || (location.id >= 0 && location.id < settings().device_count));
   switch (what) {
     case cudaMemAdviseSetReadMostly:
     case cudaMemAdviseUnsetReadMostly:
@@ -66,9 +68,14 @@ void read_advice(const Advice& advice, cudaMemRangeAttribute attribute, std::spa
     return;
   }
   // In the order of cudaMemRangeAttribute, from 1.
-  const std::array<int, 8> answers = {advice.read_mostly, advice.preferred, 0, advice.prefetched,
-                                      location_type_of(advice.preferred), advice.preferred,
-                                      location_type_of(advice.prefetched), advice.prefetched};
+  const std::array<int, 8> answers = {advice.read_mostly,
+                                      advice.preferred,
+                                      0,
+                                      advice.prefetched,
+                                      location_type_of(advice.preferred),
+                                      advice.preferred,
+                                      location_type_of(advice.prefetched),
+                                      advice.prefetched};
   require(values.size() == 1 && attribute - 1U < answers.size());
   values[0] = answers[attribute - 1];
 }

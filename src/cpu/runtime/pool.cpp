@@ -217,6 +217,7 @@ cudaError_t cudaFreeAsync(void* pointer, cudaStream_t handle) {
     if (!pointer) return;
     if (stream->capturing) return capture(*stream, free_operation(pointer));
     const std::optional<Block> block = memory().find(address_of(pointer));
+    require(!block || block->kind != BlockKind::kManaged, cudaErrorNotSupported);
     require(block && block->base == address_of(pointer) && block->kind <= BlockKind::kGraph);
     if (block->kind == BlockKind::kGraph) keep_until(stream->queue->end(), free_operation(pointer).allocation);
     if (take_off_books(*block)) post_brief(*stream, [base = block->base] { memory().release(base); });

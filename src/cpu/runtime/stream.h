@@ -83,7 +83,7 @@ void wait_for_event(Stream& stream, const std::shared_ptr<Event>& event, unsigne
 // Each of these refuses a call that a capture in progress does not allow, and spoils that capture (capture.cpp).
 void forbid_during_capture();  // a call that might wait, as far as the capture modes say
 void forbid_while_device_captures();
-void forbid_while_capturing(Stream& stream);
+void forbid_while_capturing(Stream& stream, cudaError_t status = cudaErrorStreamCaptureUnsupported);
 void forbid_legacy_stream_during_capture(int device);  // needs the order lock
 
 }  // namespace cuvet::cpu::runtime

@@ -131,6 +131,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
   return api([&] {
     const auto stream = find_stream(handle);
     forbid_while_capturing(*stream);
+    forbid_during_capture();
     synchronize(*stream);
   });
 }
@@ -140,6 +141,7 @@ cudaError_t cudaStreamQuery(cudaStream_t handle) {
   const cudaError_t status = api([&] {
     const auto stream = find_stream(handle);
     forbid_while_capturing(*stream);
+    forbid_during_capture();
     ready = is_idle(*stream);
     device_at(stream->device).use_results();
   });

@@ -36,12 +36,15 @@ void add_level(Texture& texture, const Array& array) {
                             array.row_bytes() * array.rows()});
 }
 
+// A GPU takes any address and size here. Without data, a kernel that reads the texture fails.
 void add_linear_level(Texture& texture, void* pointer, size_t width, size_t height, size_t pitch) {
-  const std::optional<Block> block = memory().find(address_of(pointer));
-  require(block && width <= INT32_MAX && height <= INT32_MAX && address_of(pointer) % kTexturePitchAlignment == 0);
-  require(width != 0 && height != 0);
-  require(block->holds(address_of(pointer), checked_product(pitch, height - 1) + width * texture.format.texel_bytes()));
-  texture.levels.push_back({static_cast<std::byte*>(cuvet_cpu_data(pointer)),
+  const uint64_t address = address_of(pointer);
+  require(address != 0 && address % kTextureAlignment == 0 && width <= INT32_MAX && height <= INT32_MAX);
+  const size_t texel_bytes = texture.format.texel_bytes();
+  const std::optional<Block> block = memory().find(address);
+  if (block && height == 1) width = std::min(width, (block->base + block->size_bytes - address) / texel_bytes);
+  const bool has_data = block && block->holds(address, checked_product(pitch, height - 1) + width * texel_bytes);
+  texture.levels.push_back({has_data ? static_cast<std::byte*>(cuvet_cpu_data(pointer)) : nullptr,
                             {static_cast<int32_t>(width), static_cast<int32_t>(height), 1},
                             pitch});
 }
@@ -61,8 +64,7 @@ Texture texture_over(const cudaResourceDesc& resource) {
     require(resource.resType == cudaResourceTypePitch2D);
     const auto& pitched = resource.res.pitch2D;
     texture.format = format_of(pitched.desc);
-    require(pitched.pitchInBytes % kTexturePitchAlignment == 0 &&
-            pitched.pitchInBytes >= checked_product(pitched.width, texture.format.texel_bytes()));
+    require(pitched.pitchInBytes % kTexturePitchAlignment == 0 && pitched.width != 0 && pitched.height != 0);
     add_linear_level(texture, pitched.devPtr, pitched.width, pitched.height, pitched.pitchInBytes);
   }
   return texture;
@@ -71,8 +73,14 @@ Texture texture_over(const cudaResourceDesc& resource) {
 // The view formats run through eight types of channel, each with one, two and four channels.
 TexelFormat view_format(cudaResourceViewFormat format) {
   using enum TexelFormat::Kind;
-  constexpr std::array<std::pair<TexelFormat::Kind, uint8_t>, 8> kChannels = {
-      {{kUnsigned, 1}, {kSigned, 1}, {kUnsigned, 2}, {kSigned, 2}, {kUnsigned, 4}, {kSigned, 4}, {kFloat, 2}, {kFloat, 4}}};
+  constexpr std::array<std::pair<TexelFormat::Kind, uint8_t>, 8> kChannels = {{{kUnsigned, 1},
+                                                                               {kSigned, 1},
+                                                                               {kUnsigned, 2},
+                                                                               {kSigned, 2},
+                                                                               {kUnsigned, 4},
+                                                                               {kSigned, 4},
+                                                                               {kFloat, 2},
+                                                                               {kFloat, 4}}};
   const unsigned index = format - cudaResViewFormatUnsignedChar1;
   if (index / 3 >= kChannels.size()) {
     unsupported("the CPU device has no block-compressed texel formats", "run it with `--device gpu`");
@@ -168,7 +176,8 @@ extern "C" {
 cudaError_t cudaCreateTextureObject(cudaTextureObject_t* handle, const cudaResourceDesc* resource,
                                     const cudaTextureDesc* sampling, const cudaResourceViewDesc* view) {
   return api([&] {
-    require(handle && resource && sampling);
+    require(handle && resource);
+    require(sampling != nullptr, cudaErrorInvalidResourceHandle);
     TextureObject object{this_thread().device, texture_over(*resource), *resource, *sampling};
     if (view) apply_view(object.texture, object.view.emplace(*view));
     apply_sampling(object.texture, *sampling, resource->resType);

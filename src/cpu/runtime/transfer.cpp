@@ -54,7 +54,8 @@ Residence residence_of(const Block& block) {
 End locate(const Place& place, const cudaExtent& extent) {
   if (place.array) return locate_in_array(place, extent);
   require(place.pointer != nullptr);
-  require(extent.depth == 1 || checked_sum(place.corner.y, extent.height) <= place.rows);
+  require(place.pitch_bytes == 0 || checked_sum(place.corner.x, extent.width) <= place.pitch_bytes);
+  require((extent.depth == 1 && place.rows == 0) || checked_sum(place.corner.y, extent.height) <= place.rows);
   Box box{nullptr, place.pitch_bytes, checked_product(place.pitch_bytes, place.rows)};
   const uint64_t first = address_of(place.pointer) + offset_in(box, place.corner.x, place.corner.y, place.corner.z);
   const uint64_t span_bytes = offset_in(box, extent.width, extent.height - 1, extent.depth - 1);
@@ -80,6 +81,7 @@ CheckedCopy check(const Copy& copy) {
   for (const Place* place : {&copy.to, &copy.from}) {
     const bool one_row = copy.extent.height == 1 && copy.extent.depth == 1;
     require(place->array || one_row || place->pitch_bytes >= copy.extent.width, cudaErrorInvalidPitchValue);
+    require(place->array || copy.extent.depth == 1 || place->rows >= copy.extent.height, cudaErrorInvalidPitchValue);
   }
   const CheckedCopy checked{locate(copy.to, copy.extent), locate(copy.from, copy.extent), copy.extent};
   check_direction(checked, copy.kind);
@@ -109,7 +111,7 @@ size_t unit_bytes(cudaArray_const_t array) { return array ? Arrays::instance().f
 
 uint64_t symbol_range(const void* symbol, size_t size_bytes, size_t offset) {
   const Symbol variable = find_symbol(symbol);
-  require(offset <= variable.size_bytes && size_bytes <= variable.size_bytes - offset);
+  require(size_bytes == 0 || (offset <= variable.size_bytes && size_bytes <= variable.size_bytes - offset));
   return variable.address + offset;
 }
 
@@ -119,7 +121,8 @@ End check(const Fill& fill) {
   const bool one_row = fill.extent.height == 1 && fill.extent.depth == 1;
   require(one_row || (fill.pitch_bytes >= fill.extent.width && fill.pitch_bytes % fill.element_bytes == 0));
   require(address_of(fill.pointer) % fill.element_bytes == 0);
-  const End end = locate({fill.pointer, fill.pitch_bytes, fill.rows}, fill.extent);
+  const End end =
+      locate({fill.pointer, one_row ? 0 : fill.pitch_bytes, fill.extent.depth == 1 ? 0 : fill.rows}, fill.extent);
   require(end.residence != Residence::kPageable);
   return end;
 }
@@ -155,6 +158,7 @@ Copy copy_from_symbol(void* to, const void* symbol, size_t size_bytes, size_t of
 }
 
 Copy from_parameters(const cudaMemcpy3DParms& p) {
+  if (is_empty(p.extent)) return {.kind = p.kind};
   require(!p.srcArray != !p.srcPtr.ptr && !p.dstArray != !p.dstPtr.ptr);
   const size_t to_unit = unit_bytes(p.dstArray), from_unit = unit_bytes(p.srcArray);
   require(!p.srcArray || !p.dstArray || to_unit == from_unit);
@@ -187,6 +191,7 @@ Fill from_parameters(const cudaMemsetParamsV2& p) {
 }
 
 Operation make_operation(const Copy& copy) {
+  require(!is_empty(copy.extent));
   Operation operation = operation_for(check(copy));
   operation.description.memcpy = {.copyParams = to_parameters(copy)};
   return operation;

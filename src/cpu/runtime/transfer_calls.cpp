@@ -38,7 +38,8 @@ void copy_wrapping(Place to, Place from, size_t size_bytes, cudaMemcpyKind kind,
     run(Copy{to, from, {width, height, 1}, kind}, stream);
     for (const auto& [place, row] : {std::pair{&to, to_row}, {&from, from_row}}) {
       const size_t reached = place->corner.x + width * height;
-      place->corner = {reached % row, place->corner.y + reached / row, 0};
+      if (place->array) place->corner = {reached % row, place->corner.y + reached / row, 0};
+      if (!place->array) place->pointer = pointer_to(address_of(place->pointer) + reached);
     }
     size_bytes -= width * height;
   }
