@@ -12,7 +12,8 @@ int decode_mode(Arguments& call, const Parameter& parameter, Word word, const ch
   Word mode = word;
   if (call.routine->legacy)
     for (mode = 0; mode < count && letters[mode] != (word & ~0x20);) ++mode;
-  if (mode >= 0 && mode < count) return static_cast<int>(mode);
+  const bool conjugates = !call.routine->legacy && mode == CUBLAS_OP_CONJG && is_single_gemv(call);
+  if ((mode >= 0 && mode < count) || conjugates) return static_cast<int>(mode);
   call.reject({Flaw::Kind::kMode, parameter.name, word});
   return 0;
 }
@@ -72,10 +73,7 @@ void decode_word(Arguments& call, const Parameter& parameter, Word word) {
 // Gives a type to each `void*` that has no type parameter of its own.
 void infer_types(Arguments& call) {
   Array& alpha = call[Slot::kAlpha];
-  if (call.compute_type) {
-    alpha.type = scale_type(*call.compute_type);
-    if (is_complex(call[Slot::kC].type)) alpha.type = alpha.type == CUDA_R_64F ? CUDA_C_64F : CUDA_C_32F;
-  }
+  if (call.compute_type) alpha.type = scale_type(*call.compute_type, call[Slot::kC].type);
   if (call[Slot::kBeta].type == kNoType) call[Slot::kBeta].type = alpha.type;
   if (call[Slot::kB].type == kNoType) call[Slot::kB].type = call[Slot::kA].type;
 }

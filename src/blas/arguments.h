@@ -96,6 +96,12 @@ void settle_pointer_mode(Arguments& arguments, cublasPointerMode_t mode);
 // Takes into account that the scalar in `slot` is zero: what it multiplies is not read.
 void apply_zero(Arguments& arguments, Slot slot);
 
+// A gemv that is not batched checks less than is documented: it returns at once unless both sizes are positive, and
+// takes CUBLAS_OP_CONJG and an `incx` of 0.
+inline bool is_single_gemv(const Arguments& arguments) {
+  return arguments.family() == Family::kGemv && !*arguments.name_of(Role::kBatch);
+}
+
 // Whether cuBLAS has a kernel for the call's combination of types.
 bool types_are_supported(const Arguments& arguments);
 

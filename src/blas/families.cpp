@@ -1,5 +1,6 @@
 // What each family of routines reads and writes. A routine's precision, batching and API make no difference here.
 #include <algorithm>
+#include <string_view>
 
 #include "blas/shapes.h"
 
@@ -18,9 +19,6 @@ void describe_transfer(Arguments& call) {
   Array& from = vectors ? shapes.any_vector(kX, kRead, call.n) : shapes.matrix(kA, kRead, call.m, call.n);
   Array& to = vectors ? shapes.any_vector(kY, kWritten, call.n) : shapes.matrix(kB, kWritten, call.m, call.n);
   (call.family() == kSetVector || call.family() == kSetMatrix ? from : to).place = Place::kHost;
-  // cuBLAS leaves these two to cudaMemcpy2D.
-  if (call.flaw && (call.flaw->kind == Flaw::Kind::kLeadingDimension || (vectors && call.flaw->parameter[0] == 'n')))
-    call.flaw->status = CUBLAS_STATUS_MAPPING_ERROR;
 }
 
 // Routines with one vector take it for empty unless its increment is positive.
@@ -77,9 +75,14 @@ void describe_matrix_vector(Arguments& call) {
     call.m = call.n;
     describe_square(call, kReadTimesAlpha);
   }
-  const bool plain = call.transa == CUBLAS_OP_N;
-  shapes.vector(kX, kReadTimesAlpha, plain ? call.n : call.m);
+  const bool plain = call.transa == CUBLAS_OP_N || call.transa == CUBLAS_OP_CONJG;
+  const bool lenient = is_single_gemv(call);
+  lenient ? shapes.any_vector(kX, kReadTimesAlpha, plain ? call.n : call.m)
+          : shapes.vector(kX, kReadTimesAlpha, plain ? call.n : call.m);
   shapes.vector(kY, kUpdatedTimesBeta, plain ? call.m : call.n);
+  const bool empty = call.m == 0 || call.n == 0;
+  if (empty && (lenient || (call.family() == kSymv && call.flaw && call.flaw->kind == Flaw::Kind::kLeadingDimension)))
+    call.flaw.reset();
 }
 
 void describe_rank_update(Arguments& call) {
@@ -106,9 +109,8 @@ void describe_gemm(Arguments& call) {
 
 void describe_rank_k_update(Arguments& call) {
   Shapes shapes(call);
-  if (is_complex(call[kC].type) && call.transa == (call.routine->conjugate ? CUBLAS_OP_T : CUBLAS_OP_C))
-    call.reject(
-        {Flaw::Kind::kMode, call.name_of(Role::kTransA), call.routine->legacy ? "NTC"[call.transa] : call.transa});
+  // Unlike the reference BLAS, cuBLAS takes either transposition for the one that the routine has.
+  if (call.transa != CUBLAS_OP_N) call.transa = call.routine->conjugate ? CUBLAS_OP_C : CUBLAS_OP_T;
   shapes.operand(kA, kReadTimesAlpha, call.transa, call.n, call.k);
   if (call[kB].name) shapes.operand(kB, kReadTimesAlpha, call.transa, call.n, call.k);
   shapes.triangle(kC, kUpdatedTimesBeta, call.n);
@@ -181,6 +183,7 @@ void describe_getrs(Arguments& call) {
   shapes.indices(kX, kRead, call.n);
   shapes.matrix(kB, kUpdated, call.n, call.k);
   describe_host_info(call);
+  if (call.batch == 0) call.reject({Flaw::Kind::kTooSmall, "batchSize", 0, 1});
   if (call.k == 0) touch_nothing(call);
 }
 
@@ -194,11 +197,20 @@ void describe_qr(Arguments& call) {
   }
   shapes.matrix(kC, kUpdated, call.m, call.k);
   shapes.indices(kY, kWritten, 1);
-  if (call.m < call.n || call.transa != CUBLAS_OP_N)
+  if ((call.m < call.n && call.m > 0) || call.transa != CUBLAS_OP_N)
     call.reject({.kind = Flaw::Kind::kOther,
                  .parameter = "it solves only systems with m >= n that are not transposed",
                  .status = CUBLAS_STATUS_NOT_SUPPORTED});
-  if (call.k == 0) touch_nothing(call);
+}
+
+// Some routines leave a flaw for a later step to find, which gives another status.
+void settle_status(const Arguments& call, Flaw& flaw) {
+  const std::string_view parameter = flaw.parameter;
+  if (call.is_transfer() && (flaw.kind == Flaw::Kind::kLeadingDimension || parameter == "n"))
+    flaw.status = CUBLAS_STATUS_MAPPING_ERROR;
+  if (parameter.starts_with("batch") && (call.family() == kGetrs || call.compute_type))
+    flaw.status = CUBLAS_STATUS_EXECUTION_FAILED;
+  if (call.family() == kGels && parameter == "trans") flaw.status = CUBLAS_STATUS_NOT_SUPPORTED;
 }
 
 void describe_arrays(Arguments& call) {
@@ -245,6 +257,7 @@ void describe(Arguments& call) {
   for (const Array& array : call.arrays)
     if (array.used() && array.place != Place::kDevice && !array.pointer && !call.is_transfer())
       call.reject({Flaw::Kind::kNull, array.name});
+  if (call.flaw) settle_status(call, *call.flaw);
 }
 
 }  // namespace cuvet::blas

@@ -95,7 +95,7 @@ void bind_aux(Arguments& call, const MatmulOptions& options) {
 }
 
 void check_options(Arguments& call, const MatmulOptions& options) {
-  const cudaDataType compute = scale_type(options.compute_type), scale = real_part(call[kAlpha].type);
+  const cudaDataType compute = scale_type(options.compute_type, call[kD].type), scale = call[kAlpha].type;
   if (scale != compute && (compute != CUDA_R_32I || scale != CUDA_R_32F))
     call.reject({Flaw::Kind::kOther, "the scale type of its descriptor is not that of the compute type"});
   const bool fancy = options.epilogue != CUBLASLT_EPILOGUE_DEFAULT;
@@ -204,8 +204,8 @@ Arguments describe_matmul(const MatmulOptions& options, const void* alpha, const
   call[kAlpha].stride = options.alpha_stride;
   bind_bias(call, options);
   bind_aux(call, options);
-  check_options(call, options);
   finish_call(call);
+  check_options(call, options);
   return call;
 }
 

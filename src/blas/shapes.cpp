@@ -64,6 +64,7 @@ Array& Shapes::set(Slot slot, How how, const check::Footprint& footprint) {
   array.footprint = footprint;
   array.use = footprint.empty() ? Use::kNone : how.use;
   array.factor = how.factor;
+  array.place = Place::kDevice;
   return array;
 }
 

@@ -46,10 +46,10 @@ constexpr ProductTypes kProductTypes[] = {
 bool product_types_fit(const Arguments& call) {
   const auto& [a, b, c, d, x, y, alpha, beta, result] = call.arrays;
   if (a.type != b.type || (d.name && d.type != c.type)) return false;
-  const cudaDataType compute = call.compute_type ? scale_type(*call.compute_type) : real_part(alpha.type);
-  if (d.name && compute == CUDA_R_32I && a.type == CUDA_R_8I && c.type == CUDA_R_8I) return true;
-  return compute == real_part(alpha.type) &&
-         std::ranges::count(kProductTypes, ProductTypes{alpha.type, a.type, c.type}) != 0;
+  if (!call.compute_type) return std::ranges::count(kProductTypes, ProductTypes{alpha.type, a.type, c.type}) != 0;
+  const cudaDataType scale = scale_type(*call.compute_type, c.type);
+  if (d.name && scale == CUDA_R_32I && a.type == CUDA_R_8I && c.type == CUDA_R_8I) return true;
+  return std::ranges::count(kProductTypes, ProductTypes{scale, a.type, c.type}) != 0;
 }
 
 }  // namespace

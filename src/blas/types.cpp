@@ -37,14 +37,7 @@ TypeFacts facts_of(cudaDataType type) {
   return {type, "an unknown type", 0, type};
 }
 
-}  // namespace
-
-std::size_t size_of(cudaDataType type) { return facts_of(type).size_bytes; }
-bool is_complex(cudaDataType type) { return real_part(type) != type; }
-cudaDataType real_part(cudaDataType type) { return facts_of(type).real; }
-const char* name_of(cudaDataType type) { return facts_of(type).name; }
-
-cudaDataType scale_type(int compute_type) {
+cudaDataType real_scale_type(int compute_type) {
   switch (compute_type) {
     case CUBLAS_COMPUTE_16F:
     case CUBLAS_COMPUTE_16F_PEDANTIC:
@@ -74,6 +67,19 @@ cudaDataType scale_type(int compute_type) {
     default:
       return kNoType;
   }
+}
+
+}  // namespace
+
+std::size_t size_of(cudaDataType type) { return facts_of(type).size_bytes; }
+bool is_complex(cudaDataType type) { return real_part(type) != type; }
+cudaDataType real_part(cudaDataType type) { return facts_of(type).real; }
+const char* name_of(cudaDataType type) { return facts_of(type).name; }
+
+cudaDataType scale_type(int compute_type, cudaDataType output) {
+  const cudaDataType real = real_scale_type(compute_type);
+  if (!is_complex(output)) return real;
+  return real == CUDA_R_32F ? CUDA_C_32F : real == CUDA_R_64F ? CUDA_C_64F : kNoType;
 }
 
 bool is_zero(const void* value, cudaDataType type) {

@@ -13,8 +13,8 @@ cudaDataType real_part(cudaDataType type);
 // "CUDA_R_32F"
 const char* name_of(cudaDataType type);
 
-// The real type that `compute_type` scales with, or kNoType.
-cudaDataType scale_type(int compute_type);
+// The type of alpha and beta for a compute type and a type of result, or kNoType.
+cudaDataType scale_type(int compute_type, cudaDataType output);
 
 // Whether the scalar at `value` is zero, of either sign.
 bool is_zero(const void* value, cudaDataType type);

@@ -15,3 +15,15 @@ endfunction()
 
 cuvet_fortran_library(cuvet_fortran cuvet-fortran direct.cpp)
 cuvet_fortran_library(cuvet_fortran_thunking cuvet-fortran-thunking thunking.cpp)
+
+# The cuvet_blas module is built on the first form. Only the compiler that made a .mod file can read it.
+find_program(CUVET_GFORTRAN gfortran)
+if(CUVET_GFORTRAN)
+  set(modules ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/fortran)
+  add_custom_command(
+    OUTPUT cuvet_blas.o
+    COMMAND ${CMAKE_COMMAND} -E make_directory ${modules}
+    COMMAND ${CUVET_GFORTRAN} -O1 -fPIC -Wall -J${modules} -c ${CMAKE_CURRENT_SOURCE_DIR}/cuvet_blas.F90
+    DEPENDS cuvet_blas.F90 typed_blas.inc)
+  target_sources(cuvet_fortran PRIVATE cuvet_blas.o)
+endif()

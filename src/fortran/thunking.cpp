@@ -1,7 +1,8 @@
 // The thunking form of the binding: its routines take host arrays, and copy them to the device and back.
 //
 // An array travels without the gaps between its columns or elements, so nothing that lies there is read or written.
-// Bands and packed triangles travel from their first element to their last.
+// Bands and packed triangles travel from their first element to their last. A call's copies share one allocation.
+#include <algorithm>
 #include <cstdlib>
 
 #include "blas/arguments.h"
@@ -12,99 +13,106 @@ namespace {
 
 using blas::Array;
 
-// The part of a host array that travels, and its copy on the device, in elements.
-class DeviceArray {
- public:
-  DeviceArray() = default;
-  DeviceArray(const DeviceArray&) = delete;
-  DeviceArray& operator=(const DeviceArray&) = delete;
-  ~DeviceArray() {
-    if (device_) cublasFree(device_);
-  }
+constexpr int kAlignmentBytes = 256;
 
-  cublasStatus_t upload(const Array& array, bool is_band);
-  cublasStatus_t download() const { return move(false); }
+// The part of a host array that travels, in elements, and where its copy lies in the call's allocation.
+struct Thunk {
+  const Array* array = nullptr;  // null if nothing travels
+  int first = 0, rows = 1, columns = 1, host_pitch = 1;
+  blas::Word device_ld = 1;
+  std::size_t offset_bytes = 0;
 
-  void* pointer() const { return device_; }
-  blas::Word ld() const { return ld_; }
-
- private:
-  cublasStatus_t move(bool up) const;
-
-  char* host_ = nullptr;
-  void* device_ = nullptr;
-  int element_bytes_ = 0, first_ = 0, rows_ = 1, columns_ = 1, host_pitch_ = 1;
-  blas::Word ld_ = 1;  // to pass to the routine
+  int element_bytes() const { return static_cast<int>(array->footprint.element_bytes); }
+  std::size_t size_bytes() const { return static_cast<std::size_t>(first + columns) * rows * element_bytes(); }
 };
 
-cublasStatus_t DeviceArray::upload(const Array& array, bool is_band) {
-  const check::Footprint& footprint = array.footprint;
-  host_ = static_cast<char*>(array.pointer);
-  element_bytes_ = static_cast<int>(footprint.element_bytes);
-  if (footprint.form == check::Footprint::Form::kVector && array.ld_name) {
-    columns_ = array.ld == 0 ? 1 : static_cast<int>(footprint.hull().end / element_bytes_ - 1) / std::abs(array.ld) + 1;
-    host_pitch_ = std::max<int>(std::abs(array.ld), 1);
-    ld_ = array.ld > 0 ? 1 : array.ld < 0 ? -1 : 0;
-  } else if (is_band || !array.ld_name) {
-    first_ = static_cast<int>(footprint.hull().begin / element_bytes_);
-    columns_ = static_cast<int>(footprint.hull().size() / element_bytes_);
-    ld_ = array.ld;
-  } else {
-    ld_ = rows_ = static_cast<int>(footprint.rows);
-    columns_ = static_cast<int>(footprint.columns);
-    host_pitch_ = static_cast<int>(array.ld);
-  }
-  // As the column is the element, an array may have more than 2^31 numbers.
-  if (const cublasStatus_t status = cublasAlloc(first_ + columns_, rows_ * element_bytes_, &device_)) return status;
-  return array.reads() || !footprint.rectangular() ? move(true) : CUBLAS_STATUS_SUCCESS;
-}
+using Thunks = std::array<Thunk, blas::kSlots>;
 
-cublasStatus_t DeviceArray::move(bool up) const {
-  const std::size_t offset_bytes = static_cast<std::size_t>(first_) * element_bytes_;
-  char *host = host_ + offset_bytes, *device = static_cast<char*>(device_) + offset_bytes;
-  if (rows_ == 1)
-    return up ? cublasSetVector(columns_, element_bytes_, host, host_pitch_, device, 1)
-              : cublasGetVector(columns_, element_bytes_, device, 1, host, host_pitch_);
-  return up ? cublasSetMatrix(rows_, columns_, element_bytes_, host, host_pitch_, device, rows_)
-            : cublasGetMatrix(rows_, columns_, element_bytes_, device, rows_, host, host_pitch_);
-}
-
-bool is_band(const blas::Arguments& arguments, blas::Slot slot) {
+Thunk plan_thunk(const blas::Arguments& arguments, blas::Slot slot) {
   using enum blas::Family;
+  const Array& array = arguments[slot];
   const blas::Family family = arguments.family();
-  return slot == blas::Slot::kA && (family == kGbmv || family == kSbmv || family == kTbmv || family == kTbsv);
+  const check::Span hull = array.footprint.hull();
+  Thunk thunk{&array};
+  const blas::Word span = hull.size() / thunk.element_bytes();
+  if (slot == blas::Slot::kX || slot == blas::Slot::kY) {
+    thunk.host_pitch = std::max<int>(std::abs(array.ld), 1);
+    thunk.columns = (span - 1) / thunk.host_pitch + 1;
+    thunk.device_ld = array.ld / thunk.host_pitch;
+  } else if (!array.ld_name || family == kGbmv || family == kSbmv || family == kTbmv || family == kTbsv) {
+    thunk.first = hull.begin / thunk.element_bytes();
+    thunk.columns = span;
+    thunk.device_ld = array.ld;
+  } else {
+    thunk.device_ld = thunk.rows = array.footprint.rows;
+    thunk.columns = array.footprint.columns;
+    thunk.host_pitch = array.ld;
+  }
+  return thunk;
 }
 
-blas::Arguments describe_thunk(const blas::Routine& routine, const Words& words) {
-  blas::Arguments arguments = blas::decode(routine, words.data());
-  // cuBLAS multiplies by a zero alpha in scal, so only beta spares an upload.
-  const Array& beta = arguments[blas::Slot::kBeta];
-  if (beta.reads() && blas::is_zero(beta.pointer, beta.type)) blas::apply_zero(arguments, blas::Slot::kBeta);
-  return arguments;
+// Returns the size of the allocation, in units of the alignment.
+int plan_thunks(const blas::Arguments& arguments, Thunks& thunks) {
+  std::size_t units = 0;
+  for (const blas::Parameter& parameter : arguments.routine->parameters) {
+    if (!is_on_device(*arguments.routine, parameter) || !arguments[parameter.slot].used()) continue;
+    Thunk& thunk = thunks[static_cast<int>(parameter.slot)] = plan_thunk(arguments, parameter.slot);
+    thunk.offset_bytes = units * kAlignmentBytes;
+    units += (thunk.size_bytes() + kAlignmentBytes - 1) / kAlignmentBytes;
+  }
+  return static_cast<int>(units);
+}
+
+enum class Way { kUp, kDown };
+
+cublasStatus_t move_array(Way way, const Thunk& thunk, char* allocation) {
+  const int size = thunk.element_bytes();
+  const std::size_t first_bytes = static_cast<std::size_t>(thunk.first) * size;
+  char* host = static_cast<char*>(thunk.array->pointer) + first_bytes;
+  char* device = allocation + thunk.offset_bytes + first_bytes;
+  if (thunk.rows == 1)
+    return way == Way::kUp ? cublasSetVector(thunk.columns, size, host, thunk.host_pitch, device, 1)
+                           : cublasGetVector(thunk.columns, size, device, 1, host, thunk.host_pitch);
+  return way == Way::kUp ? cublasSetMatrix(thunk.rows, thunk.columns, size, host, thunk.host_pitch, device, thunk.rows)
+                         : cublasGetMatrix(thunk.rows, thunk.columns, size, device, thunk.rows, host, thunk.host_pitch);
+}
+
+// An output triangle goes up too, since its whole square comes back.
+cublasStatus_t move_arrays(Way way, const Thunks& thunks, char* allocation) {
+  for (const Thunk& thunk : thunks) {
+    if (!thunk.array) continue;
+    if (way == Way::kDown ? thunk.array->writes() : thunk.array->reads() || !thunk.array->footprint.rectangular())
+      if (const cublasStatus_t status = move_array(way, thunk, allocation)) return status;
+  }
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+void point_at_copies(const blas::Routine& routine, const Thunks& thunks, char* allocation, Words& words) {
+  for (std::size_t i = 0; i < routine.parameters.size(); ++i) {
+    const blas::Parameter& parameter = routine.parameters[i];
+    const Thunk& thunk = thunks[static_cast<int>(parameter.slot)];
+    if (is_on_device(routine, parameter))
+      words[i] = thunk.array ? reinterpret_cast<blas::Word>(allocation + thunk.offset_bytes) : 0;
+    if (parameter.role == blas::Role::kLd && thunk.array) words[i] = thunk.device_ld;
+  }
 }
 
 cublasStatus_t call_with_host_arrays(const blas::Routine& routine, void* function, void* const* references) {
   Words words = load_words(routine, references);
-  const blas::Arguments arguments = describe_thunk(routine, words);
-  // cuBLAS refuses the call, or returns at once, before it looks at an array.
-  if (arguments.flaw) return call(routine, function, words);
-  std::array<DeviceArray, blas::kSlots> copies;
-  for (std::size_t i = 0; i < routine.parameters.size(); ++i) {
-    const blas::Parameter& parameter = routine.parameters[i];
-    const Array& array = arguments[parameter.slot];
-    DeviceArray& copy = copies[static_cast<int>(parameter.slot)];
-    if (is_on_device(routine, parameter)) {
-      const cublasStatus_t status =
-          array.used() ? copy.upload(array, is_band(arguments, parameter.slot)) : CUBLAS_STATUS_SUCCESS;
-      if (status != CUBLAS_STATUS_SUCCESS) return keep_status(status);
-      words[i] = reinterpret_cast<blas::Word>(copy.pointer());
-    } else if (parameter.role == blas::Role::kLd && copy.pointer()) {
-      words[i] = copy.ld();
-    }
-  }
-  cublasStatus_t status = call(routine, function, words);
-  for (int slot = 0; slot < blas::kSlots && status == CUBLAS_STATUS_SUCCESS; ++slot)
-    if (copies[slot].pointer() && arguments.arrays[slot].writes()) status = copies[slot].download();
+  blas::Arguments arguments = blas::decode(routine, words.data());
+  if (const Array& beta = arguments[blas::Slot::kBeta]; beta.reads() && blas::is_zero(beta.pointer, beta.type))
+    blas::apply_zero(arguments, blas::Slot::kBeta);
+  Thunks thunks;
+  // Without thunks, cuBLAS refuses the call or returns before it looks at an array.
+  const int units = arguments.flaw ? 0 : plan_thunks(arguments, thunks);
+  void* allocation = nullptr;
+  if (const cublasStatus_t status = units ? cublasAlloc(units, kAlignmentBytes, &allocation) : CUBLAS_STATUS_SUCCESS)
+    return keep_status(status);
+  point_at_copies(routine, thunks, static_cast<char*>(allocation), words);
+  cublasStatus_t status = move_arrays(Way::kUp, thunks, static_cast<char*>(allocation));
+  if (status == CUBLAS_STATUS_SUCCESS) status = call(routine, function, words);
+  if (status == CUBLAS_STATUS_SUCCESS) status = move_arrays(Way::kDown, thunks, static_cast<char*>(allocation));
+  if (allocation) cublasFree(allocation);
   return keep_status(status);
 }
 

@@ -58,8 +58,8 @@ bool is_system_module(std::string_view path) {
 bool is_binding(const report::SourceLocation& frame) {
   const bool named =
       frame.function.starts_with("CUBLAS_") || (frame.function.starts_with("cublas_") && frame.function.ends_with('_'));
-  return named || frame.function.find("cuvet::fortran") != std::string::npos ||
-         frame.function.find("cuvet::blas::") != std::string::npos;
+  const auto mentions = [&](const char* part) { return frame.function.find(part) != std::string::npos; };
+  return named || mentions("cuvet::fortran") || mentions("cuvet::blas::") || mentions("cuvet_blas_");
 }
 
 bool is_library_function(std::string_view name) {

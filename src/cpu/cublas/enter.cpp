@@ -1,4 +1,6 @@
 // Where every routine of the table comes in on the CPU device.
+#include <algorithm>
+#include <string_view>
 #include <vector>
 
 #include "cpu/cublas/handle.h"
@@ -7,16 +9,22 @@
 namespace cuvet::cpu {
 namespace {
 
-// getrs, geqrf and gels tell the host which argument is wrong, counting from the one after the handle.
+// How getrs, geqrf and gels number a wrong argument: by its position after the handle, but for gels's own order.
+int wrong_argument_number(const blas::Arguments& call) {
+  if (!call.flaw || call.flaw->status != CUBLAS_STATUS_INVALID_VALUE) return 0;
+  std::vector<std::string_view> names = {"", "m", "nrhs", "n", "", "lda", "", "ldc", "batchSize"};
+  if (call.family() != blas::Family::kGels) {
+    names.clear();
+    for (const blas::Parameter& parameter : call.routine->parameters) names.emplace_back(parameter.name);
+  }
+  const auto found = std::ranges::find(names, call.flaw->parameter);
+  return found == names.end() ? 0 : static_cast<int>(found - names.begin());
+}
+
 void report_argument_info(blas::Arguments& call) {
   blas::Array& info = call[blas::Slot::kResult];
   if (call.family() < blas::Family::kGetrs || !info.used() || info.place != blas::Place::kHost || !info.pointer) return;
-  int position = 0;
-  for (int i = 0; const blas::Parameter& parameter : call.routine->parameters) {
-    if (call.flaw && call.flaw->parameter == parameter.name) position = i;
-    ++i;
-  }
-  *static_cast<int*>(info.pointer) = -position;
+  *static_cast<int*>(info.pointer) = -wrong_argument_number(call);
   info.use = blas::Use::kNone;
 }
 

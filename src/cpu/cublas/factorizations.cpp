@@ -85,7 +85,6 @@ void factor_qr(const Arguments& call, void* tau) {
 template <class T>
 int solve_least_squares(const Arguments& call) {
   const Array &a = call[Slot::kA], &c = call[Slot::kC];
-  if (!a.used()) return 0;
   std::vector<T> tau(call.n), work(call.k);
   factor_qr<T>(call, tau.data());
   int info = 0;

@@ -1,4 +1,7 @@
 // Matrix-vector routines: OpenBLAS has them all, except the complex symmetric syr2.
+#include <algorithm>
+#include <vector>
+
 #include "cpu/cublas/compute.h"
 #include "cpu/cublas/openblas.h"
 
@@ -19,12 +22,23 @@ void symmetric_rank2_update(const Arguments& call) {
   for_each_in_triangle(call, [&](Word i, Word j) { a(i, j) += alpha * (x[i] * y[j] + y[i] * x[j]); });
 }
 
+// OpenBLAS's gemv refuses an increment of 0.
+template <class T>
+void multiply_repeated_element(Arguments call) {
+  const blas::Array& x = call[Slot::kX];
+  std::vector<T> repeated(std::max(call.m, call.n), x.used() ? *static_cast<const T*>(x.pointer) : T{});
+  call[Slot::kX].pointer = repeated.data();
+  call[Slot::kX].ld = 1;
+  compute_level2(call);
+}
+
 }  // namespace
 
 void compute_level2(const Arguments& call) {
   const auto& [a, b, c, d, x, y, alpha, beta, result] = call.arrays;
   using namespace openblas;
   const cudaDataType type = a.type;
+  if (x.ld == 0) return with_type(type, [&]<class T>(T) { multiply_repeated_element<T>(call); });
   const bool conjugate = call.routine->conjugate;
   const char trans = operation_letter(call.transa), uplo = uplo_letter(call), diag = diag_letter(call);
   const Word m = call.m, n = call.n, k = call.k;

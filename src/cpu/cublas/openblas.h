@@ -45,7 +45,8 @@ Result call(Function function, std::initializer_list<Reference> arguments) {
   }(std::make_index_sequence<w.size()>());
 }
 
-inline char operation_letter(int operation) { return "NTC"[operation]; }
+// R conjugates without transposing.
+inline char operation_letter(int operation) { return "NTCR"[operation]; }
 inline char uplo_letter(const blas::Arguments& call) { return call.uplo == CUBLAS_FILL_MODE_UPPER ? 'U' : 'L'; }
 inline char side_letter(const blas::Arguments& call) { return "LR"[call.side]; }
 inline char diag_letter(const blas::Arguments& call) { return "NU"[call.diag]; }

@@ -89,7 +89,9 @@ Staging::Staging(blas::Arguments& call) {
     const std::size_t size_bytes = array.footprint.hull().end / blas::size_of(stored) * blas::size_of(array.type);
     copies_[slot] = {&array, array.pointer, stored, std::make_unique_for_overwrite<char[]>(size_bytes)};
     array.pointer = copies_[slot].data.get();
-    if (array.reads()) convert_array(Way::kLoad, copies_[slot].original, stored, array);
+    // rotmg leaves some of its output as it was.
+    if (array.reads() || call.family() == blas::Family::kRotmg)
+      convert_array(Way::kLoad, copies_[slot].original, stored, array);
   }
 }
 

@@ -15,9 +15,6 @@ std::string allowed_modes(const blas::Arguments& arguments, std::string_view par
   if (parameter == "diag") return letters ? "'N' or 'U'" : "CUBLAS_DIAG_NON_UNIT or CUBLAS_DIAG_UNIT";
   if (parameter == "algo") return "CUBLAS_GEMM_DEFAULT";
   if (!parameter.starts_with("trans")) return letters ? "'L' or 'R'" : "CUBLAS_SIDE_LEFT or CUBLAS_SIDE_RIGHT";
-  const bool rank_k = arguments.family() >= blas::Family::kSyrk && arguments.family() <= blas::Family::kSyrkx;
-  if (rank_k && arguments.routine->conjugate) return letters ? "'N' or 'C'" : "CUBLAS_OP_N or CUBLAS_OP_C";
-  if (rank_k) return letters ? "'N' or 'T'" : "CUBLAS_OP_N or CUBLAS_OP_T";
   return letters ? "'N', 'T' or 'C'" : "CUBLAS_OP_N, CUBLAS_OP_T or CUBLAS_OP_C";
 }
 

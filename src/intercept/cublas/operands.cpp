@@ -168,7 +168,10 @@ cublasStatus_t forward_flawed(check::Checker& checker, check::Call& call, const 
                               BlasForward forward) {
   // cuBLAS follows some null pointers.
   const cublasStatus_t status = arguments.flaw->kind == blas::Flaw::Kind::kNull ? arguments.flaw->status : forward();
-  if (status == CUBLAS_STATUS_SUCCESS && !arguments.routine->legacy) {
+  // gemv computes nonsense from these without complaint.
+  const bool senseless =
+      arguments.flaw->kind == blas::Flaw::Kind::kMode || arguments.flaw->kind == blas::Flaw::Kind::kZero;
+  if (status == CUBLAS_STATUS_SUCCESS && !(senseless && blas::is_single_gemv(arguments))) {
     report::unchecked(fmt::format("a call of {}", call.name),
                       "cuBLAS accepts arguments that its documentation rules out");
     checker.conclude_undescribed(call.name, call.api, status);

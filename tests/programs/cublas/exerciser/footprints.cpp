@@ -77,8 +77,8 @@ Trial pick_trial(cublasHandle_t handle, const Routine& routine, std::mt19937& ra
   for (int slot = 0; slot < blas::kSlots; ++slot)
     if (trial.call.arrays[slot].used()) fill_slot(trial, slot, random);
   if (trial.zero_beta) std::ranges::fill(trial.memory[static_cast<int>(Slot::kBeta)], 0);
-  if (routine.family == Family::kRotm)
-    store_part(trial.memory[static_cast<int>(Slot::kAlpha)], trial.call[Slot::kAlpha].type, 0, -1);
+  // For rotm, a full matrix; for scal, any factor but 1.
+  if (routine.family == Family::kRotm || routine.family == Family::kScal) store_part(trial.memory[static_cast<int>(Slot::kAlpha)], trial.call[Slot::kAlpha].type, 0, -1);
   return trial;
 }
 

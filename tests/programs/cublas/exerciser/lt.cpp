@@ -172,7 +172,7 @@ void print_lt_outcomes() {
     show(numbered("epilogue", epilogue), {.transb = transb, .epilogue = epilogue, .zero_beta = true});
     show(numbered("bf16-epilogue", epilogue), {.input = CUDA_R_16BF, .output = CUDA_R_16BF, .transb = transb, .epilogue = epilogue});
   }
-  for (int mode = 1; mode < 6; ++mode)
+  for (const int mode : {1, 4, 5})
     show(numbered("pointer-mode", mode), {.input = CUDA_R_8I, .output = CUDA_R_8I, .compute = CUBLAS_COMPUTE_32I, .transa = 1, .pointer_mode = mode});
   show("batch", {.batch = 2});
   show("batch-bias", {.epilogue = 4, .batch = 2});

@@ -15,6 +15,7 @@ constexpr Word kStrideElements = 48, kBufferElements = 2 * kStrideElements;
 struct Twist {
   std::optional<Slot> zero, null;
   bool device_scalars = false;
+  bool only_indices = false;  // the numbers that come of a singular matrix are not specified
 };
 
 Words valid_call(cublasHandle_t handle, const Routine& routine) {
@@ -64,12 +65,13 @@ std::string run_with_buffers(cublasHandle_t handle, Words words, const Twist& tw
     if (const auto slot = static_cast<Slot>(i); call[slot].name)
       words.set_pointer(slot, twist.null == slot ? nullptr : prepare_buffer(buffers[i], call, slot, twist));
   cublasSetPointerMode_v2(handle, mode);
+  cudaGetLastError();  // the transfers take any earlier error for their own
   const int status = words.call();
   cublasSetPointerMode_v2(handle, CUBLAS_POINTER_MODE_HOST);
   cudaDeviceSynchronize();
   double sum = 0;
   for (const Buffer& buffer : buffers)
-    sum += digest(buffer.before, buffer.device ? buffer.device->download() : buffer.host, buffer.type);
+    if (!twist.only_indices || buffer.type == CUDA_R_32I) sum += digest(buffer.before, buffer.device ? buffer.device->download() : buffer.host, buffer.type);
   return outcome(status, sum);
 }
 
@@ -90,6 +92,15 @@ std::vector<Word> other_values(const blas::Parameter& parameter, bool all) {
   // clang-format on
 }
 
+// Where NVIDIA's cuBLAS misses a check: it crashes, computes nonsense or fails in a later step. The CPU device does
+// what is documented.
+bool is_accident(const blas::Arguments& call, const std::string& variation) {
+  const bool gemv = call.family() == blas::Family::kGemv;
+  if (variation == "handle=0") return (gemv && !blas::is_single_gemv(call)) || call.family() == blas::Family::kGetrs;
+  if (variation == "k=0") return std::strstr(call.routine->name, "rk3m") != nullptr;
+  return gemv && (variation == "trans=9" || variation == "incy=0");
+}
+
 // All the invalid calls would be the same in the other precisions.
 bool gets_every_variation(const Routine& routine) {
   const std::string stem = routine.name + std::strlen("cublas");
@@ -107,7 +118,7 @@ void print_routine_outcomes(cublasHandle_t handle, const Routine& routine) {
   const bool all = gets_every_variation(routine);
   std::string line = routine.symbol;
   const auto add = [&](const std::string& name, const Words& words, const Twist& twist = {}) {
-    line += " " + name + ":" + run_with_buffers(handle, words, twist);
+    if (!is_accident(call, name)) line += " " + name + ":" + run_with_buffers(handle, words, twist);
   };
   add("valid", valid);
   for (std::size_t i = 0; i < routine.parameters.size(); ++i) {
@@ -129,7 +140,7 @@ void print_routine_outcomes(cublasHandle_t handle, const Routine& routine) {
   for (const Slot slot : {Slot::kAlpha, Slot::kBeta})
     if (all && call[slot].reads()) add(call[slot].name + std::string("=0"), valid, {.zero = slot});
   if (call.family() >= blas::Family::kGetrf) {
-    add("singular", valid, {.zero = Slot::kA});
+    add("singular", valid, {.zero = Slot::kA, .only_indices = true});
     if (call[Slot::kX].indices) add("unpivoted", valid, {.null = Slot::kX});
   }
   if (!routine.legacy && !call.is_transfer()) add("device-mode", valid, {.device_scalars = true});

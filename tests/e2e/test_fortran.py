@@ -1,0 +1,147 @@
+"""The Fortran binding in both forms, the cuvet_blas module, and Netlib's BLAS testers over the thunks.
+
+CUVET_FULL_NETLIB=1 runs the testers with all of their sizes, increments and scalars, which takes minutes.
+"""
+
+import os
+import re
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+from harness import LIBRARIES, PROGRAMS, ROOT, build, fortran_flags, line_of, run
+
+THUNKING = "--print-fortran-flags=thunking"
+NETLIB = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"), "blas")
+
+BINDING_MISTAKES = {
+    "module-variable": ("host-buffer-overrun", ["real(4) :: vect(80)", "400 bytes", "320 bytes"]),
+    "own-wrappers": ("host-buffer-overrun", ["real(4) :: vect(80)"]),
+    "allocatable": ("host-buffer-overrun", ["`answer`", "160 bytes"]),
+    "common-block": ("host-buffer-overrun", ["80 bytes"]),
+    "host-array": ("wrong-memory-space", ["`vect`"]),
+    "leading-dimension": ("invalid-argument", ["`lda`", "at least 8"]),
+    "c-binding": ("element-type-mismatch", ["`wide_factor`", "real(8)"]),
+    "freed": ("use-after-free", ["`dev_z`"]),
+}
+THUNKING_MISTAKES = {
+    "short-output": ("host-buffer-overrun", ["real(4) :: short(2)"]),
+    "leading-dimension": ("host-buffer-overrun", ["real(4) :: a(3,"]),
+    "precision": ("element-type-mismatch", ["`wide`", "real(8)"]),
+}
+
+
+@pytest.fixture(scope="module")
+def binding():
+    return build("fortran/binding.f90", "fortran/own_wrappers.c")
+
+
+@pytest.fixture(scope="module")
+def thunking():
+    return build("fortran/thunking.f90", flags=["-g", *fortran_flags(THUNKING)])
+
+
+def assert_ok(result):
+    result.assert_clean()
+    assert result.stdout.split() == ["ok"]
+
+
+@pytest.mark.parametrize("scenario", BINDING_MISTAKES)
+def test_mistake_with_device_pointers(binding, scenario, device):
+    kind, words = BINDING_MISTAKES[scenario]
+    run(binding, scenario, device=device).only(kind, line_of("fortran/binding.f90", f"@{scenario}"), words)
+
+
+@pytest.mark.parametrize("scenario", THUNKING_MISTAKES)
+def test_mistake_with_thunks(thunking, scenario, device):
+    kind, words = THUNKING_MISTAKES[scenario]
+    run(thunking, scenario, device=device).only(kind, line_of("fortran/thunking.f90", f"@{scenario}"), words)
+
+
+def test_correct_twins_are_clean(binding, thunking, device):
+    assert_ok(run(binding, "all", "fixed", device=device))
+    assert_ok(run(thunking, "all", "fixed", device=device))
+
+
+@pytest.mark.gpu
+def test_programs_run_without_cuvet(binding, thunking):
+    for program in (binding, thunking):
+        assert subprocess.check_output([program, "all", "fixed"], text=True).split() == ["ok"]
+
+
+def defined_functions(archive):
+    return set(re.findall(r" T (\w+)$", subprocess.check_output(["nm", archive], text=True), re.MULTILINE))
+
+
+@pytest.mark.parametrize("archive", ["libcuvet-fortran.a", "libcuvet-fortran-thunking.a"])
+def test_every_routine_has_both_names(archive):
+    functions = defined_functions(LIBRARIES / archive)
+    lower = {name for name in functions if name.startswith("cublas_")}
+    assert len(lower) > 150
+    assert {name.removesuffix("_").upper() for name in lower} == {name for name in functions if "CUBLAS_" in name}
+
+
+def test_module_computes_what_fortran_does(device):
+    assert_ok(run(build("fortran/typed_arrays.F90"), device=device))
+
+
+def test_module_names_shapes_that_do_not_fit():
+    result = run(build("fortran/typed_arrays.F90"), "misfit")
+    assert result.status != 0 and "op(b) of gemm is 3 x 2, but must be 4 x 2" in result.stderr
+
+
+def test_module_refuses_mixed_precisions():
+    command = ["gfortran", "-DMIXED", "-fsyntax-only", fortran_flags()[0], PROGRAMS / "fortran/typed_arrays.F90"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode != 0 and "no specific subroutine for the generic" in done.stderr
+
+
+def test_module_example_is_clean_and_shorter(device):
+    example = ROOT / "examples/arrays/4-matrix-times-vector.f90"
+    result = run(build(example), device=device)
+    result.assert_clean()
+    assert result.stdout.split() == ["160.0"]
+    assert len(example.read_text()) < len((ROOT / "examples/4-fortran-element-size.f90").read_text())
+
+
+@pytest.fixture(scope="module")
+def adapter(tmp_path_factory):
+    """A libblas.so.3 in which each BLAS name is a thunk. The host's BLAS adds only the two that cuBLAS lacks."""
+    folder = tmp_path_factory.mktemp("adapter")
+    thunks = [name for name in defined_functions(fortran_flags(THUNKING)[1]) if name.startswith("cublas_")]
+    aliases = [
+        f"-Wl,-u,{name},--defsym={name.removeprefix('cublas_')}={name}" for name in thunks if "xerbla" not in name
+    ]
+    host = ["-Wl,-u,sdsdot_,-u,dsdot_", NETLIB / "libblas.a"]
+    command = ["gfortran", "-shared", "-o", folder / "libblas.so.3", *aliases, *fortran_flags(THUNKING), *host]
+    subprocess.run(command, check=True)
+    return folder
+
+
+def netlib_input(path):
+    """Turns the tests of error exits off, and for a quick run keeps only the last values of each list."""
+    text = re.sub(r"^T(?= +LOGICAL FLAG, T TO TEST ERROR EXITS)", "F", path.read_text(), flags=re.MULTILINE)
+    if os.environ.get("CUVET_FULL_NETLIB"):
+        return text
+    for name, kept in {"N": "0 5", "K": "0 2", "INCX AND INCY": "1 -2"}.items():
+        text = re.sub(f".* NUMBER OF VALUES OF {name}\n.*", f"{len(kept.split())}\n{kept}", text)
+    return re.sub(r"\d +NUMBER OF VALUES OF (?:ALPHA|BETA)\n(\S+) \S+ (\S+).*", r"2\n\1 \2", text)
+
+
+@pytest.mark.parametrize("level", [1, 2, 3])
+@pytest.mark.parametrize("precision", "sdcz")
+def test_netlib_tester_passes(adapter, precision, level, device, tmp_path):
+    stdin = netlib_input(NETLIB / f"{precision}blat{level}.in") if level > 1 else ""
+    environment = {"LD_LIBRARY_PATH": str(adapter)}
+    result = run(
+        NETLIB / f"xblat{level}{precision}", device=device, stdin=stdin, env=environment, cwd=tmp_path, timeout=900
+    )
+    result.assert_clean()
+    assert result.report["checked"]["calls"] > 100
+    if level == 1:
+        routines, passed = result.stdout.count("Test of subprogram"), result.stdout.count("- PASS -")
+    else:
+        summary = (tmp_path / f"{precision}blat{level}.out").read_text()
+        routines, passed = stdin.count("PUT F FOR NO TEST"), summary.count("PASSED THE COMPUTATIONAL TESTS")
+    assert passed == routines > 0, result.stdout if level == 1 else summary
