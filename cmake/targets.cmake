@@ -20,5 +20,7 @@ function(cuvet_flags target)
   target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
                                            $<$<BOOL:${CUVET_WERROR}>:-Werror>)
+  # GCC 12 raises these falsely: the first in any unity build, the others inside std::string and Abseil.
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage;-Wno-restrict;-Wno-maybe-uninitialized>")
   target_link_libraries(${target} PUBLIC ${ARGN})
 endfunction()

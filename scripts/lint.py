@@ -49,7 +49,13 @@ def tidy_commands() -> list[list[str]]:
     ours = [
         u for u in units if u.is_relative_to(ROOT / "src") or (u.is_relative_to(BUILD / "src") and "Unity" in u.parts)
     ]
-    quiet = ["--quiet", "--extra-arg=-w", "--extra-arg=-Qunused-arguments", f"--config-file={ROOT / '.clang-tidy'}"]
+    quiet = [
+        "--quiet",
+        "--extra-arg=-w",
+        "--extra-arg=-Wno-unknown-warning-option",
+        "--extra-arg=-Qunused-arguments",
+        f"--config-file={ROOT / '.clang-tidy'}",
+    ]
     return [["clang-tidy-19", "-p", str(BUILD), *quiet, str(unit)] for unit in sorted(ours)]
 
 

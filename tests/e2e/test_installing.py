@@ -46,7 +46,7 @@ def unpack_deb(folder):
     (database / "updates").mkdir(parents=True)
     (database / "status").touch()
     options = [f"--root={folder / 'root'}", f"--log={folder / 'dpkg.log'}", "--force-depends", "--force-not-root"]
-    succeed("dpkg", *options, "--install", deb, env={"PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"})
+    succeed("dpkg", *options, "--unpack", deb, env={"PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"})
     return folder / "root/usr"
 
 
