@@ -39,5 +39,7 @@ set(CPACK_PRE_BUILD_SCRIPTS ${PROJECT_SOURCE_DIR}/cmake/bundle.cmake)
 set(CPACK_VERBATIM_VARIABLES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# dpkg-shlibdeps does not always trace the link in LLVM's own folder to its package.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS libllvm19)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "gdb, gfortran")
 include(CPack)
