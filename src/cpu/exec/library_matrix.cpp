@@ -11,7 +11,7 @@
 namespace cuvet::cpu {
 namespace {
 
-using Role = Fragment::Role;
+using MatrixRole = Fragment::Role;
 using ElementBits = std::array<uint64_t, Fragment::kMostElements>;
 constexpr unsigned kMostAccumulators = 256;
 
@@ -37,13 +37,13 @@ struct MatrixForm {
     if (element_count == 2) elements = {elements[0], MatrixElement::f16, MatrixElement::f16, elements[1]};
   }
 
-  Fragment fragment(Role role, MatrixElement element, std::span<Lanes> registers = {}) const {
-    return {role, element, role == Role::b ? n : m, role == Role::accumulator ? n : k, registers};
+  Fragment fragment(MatrixRole role, MatrixElement element, std::span<Lanes> registers = {}) const {
+    return {role, element, role == MatrixRole::b ? n : m, role == MatrixRole::accumulator ? n : k, registers};
   }
   bool is_by_quad_pairs() const { return m == 8 && k == 4 && elements[1] == MatrixElement::f16; }
 };
 
-constexpr Role kProductRoles[] = {Role::accumulator, Role::a, Role::b, Role::accumulator};  // D, A, B, C
+constexpr MatrixRole kProductRoles[] = {MatrixRole::accumulator, MatrixRole::a, MatrixRole::b, MatrixRole::accumulator};  // D, A, B, C
 
 size_t register_count(const ptx::Operand& operand) { return std::max<size_t>(1, operand.parts.size()); }
 
@@ -155,8 +155,8 @@ class QuadPairProduct {
   MatrixForm form_;
 };
 
-Role transferred_role(const ptx::Instruction& instruction) {
-  return instruction.has("a") ? Role::a : instruction.has("b") ? Role::b : Role::accumulator;
+MatrixRole transferred_role(const ptx::Instruction& instruction) {
+  return instruction.has("a") ? MatrixRole::a : instruction.has("b") ? MatrixRole::b : MatrixRole::accumulator;
 }
 
 // A fragment as wmma.load and wmma.store find it in memory: runs of elements, a stride apart.
@@ -165,7 +165,7 @@ struct StoredFragment {
     const MatrixForm form(call.instruction);
     const unsigned lane = std::countr_zero(call.mask);
     fragment = form.fragment(transferred_role(call.instruction), form.elements[0], registers_of(call, 1 - address_operand));
-    by_lines = call.instruction.has(fragment.role == Role::b ? "col" : "row");
+    by_lines = call.instruction.has(fragment.role == MatrixRole::b ? "col" : "row");
     runs = by_lines ? fragment.lines : fragment.line_length;
     run_length = fragment.size() / runs;
     bits = element_bits(fragment.element);
