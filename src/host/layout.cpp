@@ -210,7 +210,7 @@ class LayoutReader {
           slot.fixed_bytes = 0;
       }
     }
-    if (slot.location.known()) layout_.slots.push_back(slot);
+    layout_.slots.push_back(slot);
   }
 
   Module& module_;

@@ -1,11 +1,14 @@
 // The folder's lock, and the stacks of threads.
 #include "host/process.h"
 
+#include <link.h>
 #include <pthread.h>
+#include <sys/auxv.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <span>
 
 namespace cuvet::host {
 namespace {
@@ -43,6 +46,16 @@ const StackExtent& thread_stack() {
     own_stack.limit_bytes = limit.rlim_cur;
   errno = saved_errno;
   return own_stack;
+}
+
+bool is_in_program_image(std::uintptr_t address) {
+  const std::uintptr_t table = getauxval(AT_PHDR);
+  std::uintptr_t bias = 0;
+  for (const ElfW(Phdr) & segment : std::span(reinterpret_cast<const ElfW(Phdr)*>(table), getauxval(AT_PHNUM))) {
+    if (segment.p_type == PT_PHDR) bias = table - segment.p_vaddr;
+    if (segment.p_type == PT_LOAD && address - (bias + segment.p_vaddr) < segment.p_memsz) return true;
+  }
+  return false;
 }
 
 void measure_thread_stack_again() {

@@ -35,6 +35,9 @@ struct StackExtent {
 const StackExtent& thread_stack();
 void measure_thread_stack_again();
 
+// Whether an address lies in the code or static data of the program itself. Takes no lock.
+bool is_in_program_image(std::uintptr_t address);
+
 // To be called after a library has been loaded, since it may lie where an unloaded one was.
 void forget_unloaded_modules();
 

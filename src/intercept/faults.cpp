@@ -47,7 +47,7 @@ void word_large_frame(const host::StackUse& use, std::size_t stack_bytes, report
   const std::size_t size_bytes = use.variable_bytes ? use.variable_bytes : use.frame_bytes;
   finding.message =
       fmt::format("`{}` does not fit on the stack: it takes {}{}, and the whole stack has {}", use.variable->name,
-                  use.variable_bytes ? "" : "about ", check::size_words(size_bytes), stack);
+                  use.variable_bytes ? "" : "at least ", check::size_words(size_bytes), stack);
   finding.label = fmt::format("`{}` is a local variable of `{}`", use.variable->declaration(), function.function);
   if (use.frame_bytes - size_bytes > size_bytes / 16)
     finding.notes.push_back({fmt::format("the local variables of `{}` take {} together", function.function,
@@ -123,7 +123,10 @@ check::Order::Resume resume_after_guard(const Fault& fault, bool by_program, boo
   if (fault.signal != SIGSEGV || fault.code != SEGV_ACCERR || !existing_checker())
     return check::Order::Resume::kNotOurs;
   const host::FaultScope scope(fault.registers);
-  return existing_checker()->order->host_faulted({.address = fault.address, .writes = fault.writes()}, by_program,
+  // Only a write faults on a page that can be read.
+  char byte = 0;
+  const bool writes = fault.knows_direction() ? fault.writes() : host::peek(fault.address, &byte, 1);
+  return existing_checker()->order->host_faulted({.address = fault.address, .writes = writes}, by_program,
                                                  can_step);
 }
 

@@ -15,8 +15,10 @@ struct Fault {
   std::uintptr_t address = 0;
   mcontext_t registers{};
 
+  // Some sandboxes do not pass on what the processor says about a page fault.
+  bool knows_direction() const { return registers.gregs[REG_ERR] != 0; }
   bool writes() const { return registers.gregs[REG_ERR] & 2; }
-  bool fetches() const { return registers.gregs[REG_ERR] & 16; }
+  bool fetches() const { return address == static_cast<std::uintptr_t>(registers.gregs[REG_RIP]); }
 };
 
 // For a fault on a page that is closed because work is using it: judges the access, and lets it go on.

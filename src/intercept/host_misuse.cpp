@@ -10,6 +10,7 @@
 #include "check/wording.h"
 #include "host/mapping.h"
 #include "host/object.h"
+#include "host/process.h"
 #include "host/stack.h"
 #include "intercept/entry.h"
 #include "intercept/root.h"
@@ -99,6 +100,31 @@ report::Finding word_host_free(const check::AddressDescription& description, con
   return finding;
 }
 
+// The allocator has not given out `address`, or not in cuvet's sight. These tests are quick, and prove the former.
+bool is_no_heap_block(check::Address address) {
+  if (const auto block = host::find_heap_block(address)) return block->begin != address;
+  const auto here = check::address_of(__builtin_frame_address(0));
+  return (address > here && host::thread_stack().holds(here) && host::thread_stack().holds(address)) ||
+         host::is_in_program_image(address);
+}
+
+report::Finding word_free_of_variable(check::Address address, const char* how, const host::Stack& stack) {
+  const host::Object object = host::find_object(address);
+  const std::string subject = object.place ? fmt::format("`{}`", object.name()) : "memory";
+  report::Finding finding{.kind = report::Kind::kInvalidFree, .notes = check::origin_notes(object)};
+  if (object.storage == host::Object::Storage::kHeap) {
+    finding.message = fmt::format("`{}` is given a pointer {} into a heap block of {}", how,
+                                  check::size_words(address - object.begin), check::size_words(object.size_bytes()));
+    finding.help = "release the block once, by the pointer that its allocation returned, and with the function that matches it";
+  } else {
+    finding.message = fmt::format("`{}` is given {}, which is {} and not from the heap", how, subject,
+                                  host::is_in_program_image(address) ? "static" : "on the stack");
+    finding.help = fmt::format("remove this `{}`: the memory goes away by itself", how);
+  }
+  stack.locate(finding);
+  return finding;
+}
+
 }  // namespace
 
 bool report_if_out_of_hosts_reach(const HostAccess& access) {
@@ -134,13 +160,15 @@ bool inspect_host_buffer(const HostAccess& access) {
 bool refuse_host_free(void* pointer, const char* how) {
   check::Checker* checker = existing_checker();
   const check::Address address = check::address_of(pointer);
-  if (!checker || Entry::inside() || !checker->state.blocks.may_hold(address)) return false;
+  if (!checker || Entry::inside()) return false;
   const OwnCode own;
-  const check::BlockRef block = checker->state.blocks.find(address);
-  if (!block || !block->holds(address) || block->released || block->memory == check::Memory::kRegistered) return false;
+  const check::BlockRef block = checker->state.blocks.may_hold(address) ? checker->state.blocks.find(address) : nullptr;
+  const bool is_cudas = block && block->holds(address) && !block->released && block->memory != check::Memory::kRegistered;
+  if (is_cudas) block->blamed = true;  // so it is not also a leak
+  if (!is_cudas && !is_no_heap_block(address)) return false;
   const host::Stack stack = host::Stack::capture();
   const report::Site site = report::site(report::Kind::kInvalidFree, stack.id());
-  if (!report::repeat(site)) report::add(site, word_host_free(check::describe(block, address), how, stack));
+  if (!report::repeat(site)) report::add(site, is_cudas ? word_host_free(check::describe(block, address), how, stack) : word_free_of_variable(address, how, stack));
   return true;
 }
 

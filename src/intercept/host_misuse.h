@@ -22,7 +22,7 @@ bool may_hand_cuda_memory();
 // it.
 bool inspect_host_buffer(const HostAccess& access);
 
-// Reports `how` ("free", "delete[]") of memory that CUDA allocated, and tells whether it was.
+// Reports `how` ("free", "delete[]") of memory that is CUDA's or no heap block at all, and tells whether it was.
 bool refuse_host_free(void* pointer, const char* how);
 
 }  // namespace cuvet::intercept

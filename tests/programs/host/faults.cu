@@ -119,6 +119,24 @@ __noinline__ void realloc_pinned() {
   cudaFreeHost(pinned);
 }
 
+__noinline__ void free_elsewhere(void* pointer, void* block) {
+  cudaFree(nullptr);
+  free(fixed ? block : pointer);  // NO-BLOCK
+  use(&pointer);
+}
+
+void free_local() {
+  float table[kCount];
+  free_elsewhere(table, malloc(8));
+}
+
+void free_static() { free_elsewhere(&d_global, malloc(8)); }
+
+void free_cursor() {
+  char* text = static_cast<char*>(malloc(kBytes));
+  free_elsewhere(text + 48, text);
+}
+
 __noinline__ void freed_pinned() {
   float* pinned;
   cudaMallocHost(&pinned, kBytes);
@@ -133,6 +151,7 @@ __noinline__ void fixed_size_matrix() {
   double matrix[kSide][kSide];  // MATRIX
   use(small);
   use(matrix);
+  cudaFree(nullptr);
 }
 
 void big_frame() { fixed ? fixed_size_matrix<100>() : fixed_size_matrix<12000>(); }
@@ -187,6 +206,7 @@ int main(int argc, char** argv) {
   return run_scenario(argc, argv, {SCENARIO(write_local), SCENARIO(read_global), SCENARIO(other_file), SCENARIO(member),
       SCENARIO(in_thread), SCENARIO(libc_memcpy), SCENARIO(libc_printf), SCENARIO(libc_write), SCENARIO(libc_read),
       SCENARIO(libc_fread), SCENARIO(free_device), SCENARIO(delete_managed), SCENARIO(realloc_pinned),
+      SCENARIO(free_local), SCENARIO(free_static), SCENARIO(free_cursor),
       SCENARIO(freed_pinned), SCENARIO(big_frame), SCENARIO(just_over), SCENARIO(big_frame_in_thread),
       SCENARIO(variable_length), SCENARIO(recursion), SCENARIO(lands_in_mapping), SCENARIO(null_pointer),
       SCENARIO(null_function), SCENARIO(divide)});
