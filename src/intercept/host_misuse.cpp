@@ -86,7 +86,8 @@ report::Finding word_host_free(const check::AddressDescription& description, con
   report::Finding finding{.kind = report::Kind::kInvalidFree};
   stack.locate(finding);
   finding.message =
-      fmt::format("`{}` is given {}, which is {} from {}", how, subject, check::memory_words(block), block.allocator);
+      fmt::format("`{}` is given {}{} from {}", how, subject.starts_with('`') ? subject + ", which is " : "",
+                  check::memory_words(block), block.allocator);
   finding.label = fmt::format("{} of {}", check::size_words(block.size_bytes), check::memory_words(block));
   const char* deallocator = check::deallocator_for(block);
   if (description.freed || !deallocator)
@@ -115,7 +116,8 @@ report::Finding word_free_of_variable(check::Address address, const char* how, c
   if (object.storage == host::Object::Storage::kHeap) {
     finding.message = fmt::format("`{}` is given a pointer {} into a heap block of {}", how,
                                   check::size_words(address - object.begin), check::size_words(object.size_bytes()));
-    finding.help = "release the block once, by the pointer that its allocation returned, and with the function that matches it";
+    finding.help =
+        "release the block once, by the pointer that its allocation returned, and with the function that matches it";
   } else {
     finding.message = fmt::format("`{}` is given {}, which is {} and not from the heap", how, subject,
                                   host::is_in_program_image(address) ? "static" : "on the stack");
@@ -163,12 +165,15 @@ bool refuse_host_free(void* pointer, const char* how) {
   if (!checker || Entry::inside()) return false;
   const OwnCode own;
   const check::BlockRef block = checker->state.blocks.may_hold(address) ? checker->state.blocks.find(address) : nullptr;
-  const bool is_cudas = block && block->holds(address) && !block->released && block->memory != check::Memory::kRegistered;
+  const bool is_cudas =
+      block && block->holds(address) && !block->released && block->memory != check::Memory::kRegistered;
   if (is_cudas) block->blamed = true;  // so it is not also a leak
   if (!is_cudas && !is_no_heap_block(address)) return false;
   const host::Stack stack = host::Stack::capture();
   const report::Site site = report::site(report::Kind::kInvalidFree, stack.id());
-  if (!report::repeat(site)) report::add(site, is_cudas ? word_host_free(check::describe(block, address), how, stack) : word_free_of_variable(address, how, stack));
+  if (!report::repeat(site))
+    report::add(site, is_cudas ? word_host_free(check::describe(block, address), how, stack)
+                               : word_free_of_variable(address, how, stack));
   return true;
 }
 

@@ -190,7 +190,7 @@ void lands_in_mapping() {
 
 __noinline__ void null_pointer() {
   float value = 0;
-  float* volatile pointer = fixed ? &value : nullptr;
+  volatile float* volatile pointer = fixed ? &value : nullptr;
   *pointer = 1;  // NULL-POINTER
 }
 
