@@ -25,7 +25,7 @@ inline void check(cublasStatus_t status, const char* doing = "a cuBLAS call", Wh
 // alpha or beta: a number, or a view of one element in device memory, which is read when the routine runs.
 template <class T>
 struct Scalar {
-  T value{};
+  alignas(sizeof(T)) T value{};  // cuBLAS reads it as its own, aligned, complex type
   const T* on_device = nullptr;
 
   Scalar(T number) : value(number) {}

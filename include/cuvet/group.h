@@ -68,15 +68,11 @@ __device__ __forceinline__ void store(const Result& result, NumberOf<ValueOf<Res
 }
 
 // result = alpha sum + beta result. As in BLAS, a beta of zero means that the result is not read.
-template <class T, class Result, class... Indices>
-__device__ __forceinline__ void update(const Result& result, Factor<T> alpha, NumberOf<T> sum, Factor<T> beta,
-                                       Indices... indices) {
-  store(result, beta.is_zero() ? alpha.value * sum : alpha.value * sum + beta.value * load(result, indices...),
-        indices...);
+template <class T>
+__device__ __forceinline__ void update(T* result, Factor<T> alpha, NumberOf<T> sum, Factor<T> beta) {
+  sum = alpha.value * sum;
+  *result = with_same_bits<T>(beta.is_zero() ? sum : sum + beta.value * with_same_bits<NumberOf<T>>(*result));
 }
-
-template <class Group>
-inline constexpr bool kIsBlock = std::is_same_v<Group, cooperative_groups::thread_block>;
 
 // Every thread gets the same result. A block's size need not be a multiple of a warp's.
 template <class Real, class Combine>

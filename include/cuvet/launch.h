@@ -2,6 +2,7 @@
 //
 // The grid's x takes the fastest dimension (and, with three, the middle one too), and its y and z share the slowest, so
 // that no shape meets CUDA's limit of 65,535 blocks in those.
+// With more than one dimension each extent must be under 2^31, so that a position takes 32-bit arithmetic.
 #pragma once
 
 #include <algorithm>
@@ -48,7 +49,7 @@ Geometry geometry_of(const Cover<Rank, kLayout>& cover) {
   while (Rank > 1 && width / 2 >= extent(0)) width /= 2;
   const Index height = kThreads / width, across = blocks_for(extent(0), width) * (Rank == 3 ? extent(1) : 1);
   const Index down = blocks_for(slowest, height), layers = blocks_for(down, kMostRows);
-  if (across > INT32_MAX || layers > kMostRows)
+  if (across > INT32_MAX || (Rank > 1 && std::max(extent(0), slowest) > INT32_MAX))
     throw ShapeError("no grid covers the shape " + to_string(cover.extents), cover.where);
   return {dim3(across, blocks_for(down, layers), layers), dim3(width, height)};
 }
@@ -68,9 +69,12 @@ __device__ __forceinline__ Shape<Rank> position_in(const Shape<Rank>& extents) {
     position[1] = block % static_cast<unsigned>(extents[1]);
     block /= static_cast<unsigned>(extents[1]);
   }
-  position[fastest] = Index{block} * blockDim.x + threadIdx.x;
-  if constexpr (Rank > 1)
-    position[Rank - 1 - fastest] = Index{blockIdx.z * gridDim.y + blockIdx.y} * blockDim.y + threadIdx.y;
+  if constexpr (Rank == 1) {
+    position[0] = Index{block} * blockDim.x + threadIdx.x;
+  } else {
+    position[fastest] = block * blockDim.x + threadIdx.x;
+    position[Rank - 1 - fastest] = (blockIdx.z * gridDim.y + blockIdx.y) * blockDim.y + threadIdx.y;
+  }
   return position;
 }
 

@@ -114,7 +114,7 @@ def source() -> str:
         text += f"__global__ void {name}(const uint64_t* __restrict__ operands, uint64_t* __restrict__ results) {{\n"
         text += "  const unsigned i = kUniform ? blockIdx.x : blockIdx.x * 32 + threadIdx.x;\n"
         text += "".join(itertools.starmap(statement, members)) + "}\n"
-        batches.append(f"{{{name}<false>, {'nullptr' if needs_warp else name + '<true>'}}}")
+        batches.append(f"{{{number}, {name}<false>, {'nullptr' if needs_warp else name + '<true>'}}}")
     call = f"run_batches({{{', '.join(batches)}}}, {len(forms())}, argc, argv)"
     return text + f"int main(int argc, char** argv) {{ return {call}; }}\n"
 
@@ -232,6 +232,6 @@ def record(results: Results, gpu: str) -> None:
 
 if __name__ == "__main__":
     with tempfile.NamedTemporaryFile() as dump:
-        subprocess.run([program(), dump.name, "lanes"], check=True)
+        subprocess.run([program(), dump.name, "lanes", "1"], check=True)
         name = subprocess.check_output(["nvidia-smi", "--id=0", "--query-gpu=name", "--format=csv,noheader"], text=True)
         record(Results(Path(dump.name)), name.strip())

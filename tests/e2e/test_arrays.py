@@ -61,7 +61,16 @@ def test_shapes_are_checked_in_kernels(device):
 
 
 def compile_mistakes(round):
-    command = ["nvcc", "-std=c++17", INCLUDE, f"-DMISTAKE={round}", "-c", MISTAKES, "-o", "/dev/null"]
+    command = [
+        "nvcc",
+        "-std=c++17",
+        INCLUDE,
+        f"-DMISTAKE={round}",
+        "-ptx" if round == 2 else "-c",
+        MISTAKES,
+        "-o",
+        "/dev/null",
+    ]
     return subprocess.run(command, capture_output=True, text=True)
 
 

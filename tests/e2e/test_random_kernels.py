@@ -122,7 +122,7 @@ def program(folder, seeds, flags):
     [(SEEDS, ["-lineinfo"], "memory"), (SEEDS[:8], ["-lineinfo"], "all"), (SEEDS[:4], ["-G"], "memory")],
     ids=["optimised", "all-checks", "debug"],
 )
-def test_random_kernels_match_the_host(tmp_path, device, seeds, flags, checks):
-    done = run(program(tmp_path, seeds, flags), device=device, options=["--checks", checks])
+def test_random_kernels_match_the_host(tmp_path, seeds, flags, checks):
+    done = run(program(tmp_path, seeds, flags), options=["--checks", checks])
     assert done.stdout.splitlines() == [f"{seed} same" for seed in seeds], done.stderr
     done.assert_clean()

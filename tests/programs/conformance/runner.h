@@ -1,14 +1,15 @@
 // Runs the kernels that tests/e2e/conformance.py makes from forms.txt, and writes their operands and results to a file.
 //
-// Arguments: the file, and "lanes" (a case for each thread) or "uniform" (a case for each block, so that every value
-// is the same in all lanes). The file holds 64-bit words: kCases for each slot of each kind, then kCases for each form.
+// Arguments: the file; "lanes" (a case for each thread) or "uniform" (a case for each block, so that every value is the
+// same in all lanes); and N, to run every Nth batch of forms.
+// The file holds 64-bit words: kCases for each slot of each kind, then kCases for each form.
 // The first cases pair every edge value with every other; the rest are seeded, and include near-cancellations.
 #pragma once
 
 #include <cstdint>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
-#include <limits>
 #include <random>
 #include <vector>
 
@@ -41,6 +42,7 @@ __device__ __forceinline__ uint64_t one_nan(uint64_t x) {
 using Kernel = void (*)(const uint64_t* operands, uint64_t* results);
 
 struct Batch {
+  int number;
   Kernel lanes, uniform;  // uniform is null for forms that need a warp
 };
 
@@ -160,7 +162,7 @@ class Operands {
 };
 
 inline int run_batches(const std::vector<Batch>& batches, size_t forms, int argc, char** argv) {
-  if (argc != 3) return 2;
+  if (argc != 4) return 2;
   const bool uniform = std::strcmp(argv[2], "uniform") == 0;
   std::vector<uint64_t> words = Operands().words;
   const size_t operand_words = words.size();
@@ -169,6 +171,7 @@ inline int run_batches(const std::vector<Batch>& batches, size_t forms, int argc
   cudaMalloc(&memory, words.size() * 8);
   cudaMemcpy(memory, words.data(), words.size() * 8, cudaMemcpyHostToDevice);
   for (const Batch& batch : batches) {
+    if (batch.number % std::atoi(argv[3]) != 0) continue;
     if (!uniform) batch.lanes<<<kCases / 32, 32>>>(memory, memory + operand_words);
     if (uniform && batch.uniform) batch.uniform<<<kCases, 1>>>(memory, memory + operand_words);
   }

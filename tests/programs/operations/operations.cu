@@ -153,9 +153,9 @@ __global__ void stage_and_reverse(const int* in, int* out, int skipped) {
   if (threadIdx.x < 32) {
     __pipeline_memcpy_async(own, in + threadIdx.x * 4, 16, 4);
   } else {
-    asm volatile("{ .reg .pred odd; setp.ne.u32 odd, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, odd; }"  // COPY
+    asm volatile("{ .reg .pred odd; setp.ne.u32 odd, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, odd; }"
                  :: "r"(uint32_t(__cvta_generic_to_shared(own))), "l"(__cvta_generic_to_global(in + threadIdx.x * 4 + skipped)),
-                 "r"(threadIdx.x % 2) : "memory");
+                 "r"(threadIdx.x % 2) : "memory");  // COPY
   }
   __pipeline_commit();
   __pipeline_wait_prior(0);
