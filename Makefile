@@ -12,9 +12,9 @@ PYTEST := $(PYTHON) -m pytest -n $(JOBS) --dist worksteal
 export CUVET_BUILD := $(ROOT)
 export PATH := $(ROOT)/cuda/bin:$(PATH):/usr/local/cuda/bin
 
-# $(call configure,FOLDER,FLAGS) and $(call compile,FOLDER,TARGETS)
-configure = cmake -S . -B "$(1)" -G Ninja -DCMAKE_UNITY_BUILD=ON --log-level=WARNING $(2)
-compile = cmake --build "$(1)" -j $(JOBS) --target $(2)
+# $(call configure,FOLDER,FLAGS) and $(call compile,FOLDER,TARGETS). cuvet refuses libraries that all can write to.
+configure = umask go-w; cmake -S . -B "$(1)" -G Ninja -DCMAKE_UNITY_BUILD=ON --log-level=WARNING $(2)
+compile = umask go-w; cmake --build "$(1)" -j $(JOBS) --target $(2)
 
 .PHONY: all demo test bless bench lint fuzz fuzzers tsan install package clean
 .NOTPARALLEL:

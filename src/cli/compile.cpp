@@ -118,7 +118,7 @@ class Build {
     if (cuda_files_ > 1) command.emplace_back("-rdc=true");
     for (const auto& [old_name, new_name] : kRenamedCalls)
       command.push_back(fmt::format("-D{}={}", old_name, new_name));
-    command.push_back("-I" + (plain_alias(library_folder().parent_path().parent_path()) / "include").string());
+    command.push_back("-I" + (plain_alias(installation_root()) / "include").string());
     for (const Words& words : {inputs_, flags_, libraries()}) command.insert(command.end(), words.begin(), words.end());
     run_compiler(command);
   }

@@ -181,9 +181,9 @@ PrivateFolder::~PrivateFolder() {
   fs::remove_all(path_, ignored);
 }
 
-void refuse_if_open_to_all(const Path& path) {
+void refuse_if_open_to_all(const Path& path, const Path& trusted) {
   const Path real = fs::canonical(path);
-  for (Path part = real; part != part.root_path(); part = part.parent_path()) {
+  for (Path part = real; part != trusted && part != part.root_path(); part = part.parent_path()) {
     struct stat status{};
     if (stat(part.c_str(), &status) != 0 || !(status.st_mode & S_IWOTH)) continue;
     if (part != real && (status.st_mode & S_ISVTX)) continue;  // as in /tmp, only an entry's owner can replace it

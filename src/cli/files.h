@@ -82,8 +82,8 @@ class PrivateFolder {
 // Makes the folder if need be. Fails if it is another user's, or if others can write to it or replace it.
 void claim_folder(const Path& folder);
 
-// Fails if everyone can change the file or folder, or replace it through a folder above.
-void refuse_if_open_to_all(const Path& path);
+// Fails if everyone can change the file or folder, or replace it through a folder above it and below `trusted`.
+void refuse_if_open_to_all(const Path& path, const Path& trusted = "/");
 
 // `folder` if its path is plain, and else a lasting link to it that is.
 Path plain_alias(const Path& folder);

@@ -39,8 +39,6 @@ GpuProbe ask_driver() {
                         : fmt::format("the NVIDIA driver fails with status {}", status)};
 }
 
-Path installation_root() { return std::filesystem::canonical("/proc/self/exe").parent_path().parent_path(); }
-
 std::optional<Toolkit> toolkit_of(const Path& nvcc) {
   if (access(nvcc.c_str(), X_OK) != 0) return std::nullopt;
   const Path root = std::filesystem::canonical(nvcc).parent_path().parent_path();
@@ -50,6 +48,8 @@ std::optional<Toolkit> toolkit_of(const Path& nvcc) {
 }
 
 }  // namespace
+
+Path installation_root() { return std::filesystem::canonical("/proc/self/exe").parent_path().parent_path(); }
 
 Path library_folder() { return installation_root() / "lib/cuvet"; }
 

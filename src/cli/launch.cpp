@@ -138,11 +138,11 @@ class Launch {
       // With thousands of processes to follow, looking less often keeps the launcher's share of a core small.
       pause = std::min(10ms + std::chrono::duration_cast<std::chrono::milliseconds>(20 * (Clock::now() - now)), 500ms);
       if (collector.has_halted() && !halt_deadline) halt_deadline = now + kHaltGrace;
-      if (halt_deadline && now > *halt_deadline) kill_descendants();
+      if (halt_deadline && now > *halt_deadline) supervisor_.kill_descendants();
       const double seconds = std::chrono::duration<double>(now - start).count();
       if (options_.timeout_seconds > 0 && seconds > options_.timeout_seconds && !run_.timeout) time_out(collector);
     }
-    if (collector.has_halted()) kill_descendants();
+    if (collector.has_halted()) supervisor_.kill_descendants();
   }
 
   // Keeps the report files close behind the findings, since mpirun and CI servers kill cuvet along with the program.
@@ -160,12 +160,12 @@ class Launch {
 
   void time_out(const Collector& collector) {
     run_.timeout = Timeout{options_.timeout_seconds};
-    std::vector<pid_t> processes = descendants();
+    std::vector<pid_t> processes = supervisor_.descendants();
     std::erase_if(processes, [&](pid_t process) { return !collector.has_heard_from(process); });
     if (processes.empty()) processes = {child_};
     for (const pid_t process : processes)
       std::ranges::move(whereabouts(process, collector.kernels_of(process)), std::back_inserter(run_.timeout->places));
-    kill_descendants();
+    supervisor_.kill_descendants();
     outputs_.print(*run_.timeout);
   }
 
@@ -178,8 +178,8 @@ class Launch {
           Unchecked{"the program", options_.children
                                        ? "it made no CUDA call"
                                        : "it made no CUDA call itself; --target-processes all checks its children"});
-    if (run_.timeout || collector.has_halted() || !has_children()) return;
-    for (const pid_t process : descendants())
+    if (run_.timeout || collector.has_halted()) return;
+    for (const pid_t process : supervisor_.descendants())
       if (collector.has_heard_from(process))
         run_.add(
             Unchecked{"the rest of a child process's run", "it outlived the program; make the program wait for it"});
@@ -201,7 +201,7 @@ class Launch {
 
 // `cuvet ctest` may run tests that start a cuvet of their own. What that one finds belongs in the outer report too.
 void pass_to_outer_cuvet(const RunReport& run) {
-  if (report::settings().channel.empty()) return;
+  if (report::settings().channel.empty() || (run.calls + run.launches == 0 && run.entries.empty())) return;
   for (std::uint64_t call = 0; call < run.calls; ++call) report::count_call();
   for (std::uint64_t launch = 0; launch < run.launches; ++launch) report::count_launch();
   for (const Unchecked& item : run.unchecked) report::unchecked(item.what, item.why);

@@ -28,7 +28,8 @@ Words cuvet_libraries(report::Device device) {
   if (!std::filesystem::exists(folder / "libcuvet.so", error))
     throw Failure{fmt::format("`{}` is missing", (folder / "libcuvet.so").string()),
                   "keep bin/cuvet and lib/cuvet together, or install cuvet again"};
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) refuse_if_open_to_all(entry.path());
+  // Whoever can write to the folders above these could as well replace the launcher, and this check with it.
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) refuse_if_open_to_all(entry.path(), installation_root());
   const Path alias = plain_alias(folder);
   Words libraries{alias / "libcuvet.so"};
   if (device == report::Device::kGpu) return libraries;

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <map>
 
 namespace cuvet::cli {
@@ -35,6 +36,7 @@ Supervisor::Supervisor() : original_child_handler_(std::signal(SIGCHLD, SIG_DFL)
   sigset_t blocked = watched_;
   for (const int signal : {SIGPIPE, SIGXFSZ}) sigaddset(&blocked, signal);  // a failed write is then an error code
   sigprocmask(SIG_BLOCK, &blocked, &original_mask_);
+  inherited_ = descendants();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
@@ -80,14 +82,15 @@ int Supervisor::wait(pid_t child) {
     if (const std::optional<int> status = wait(child, std::chrono::seconds(1))) return *status;
 }
 
-std::vector<pid_t> descendants() {
+std::vector<pid_t> Supervisor::descendants() const {
+  if (siginfo_t ignored{}; waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT) != 0) return {};
   std::multimap<pid_t, pid_t> children;
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
     const pid_t process = std::atoi(entry.path().filename().c_str());
     const std::string status = process > 0 ? read_start(entry.path() / "stat", 512) : "";
     const Words fields = split(status.substr(status.rfind(')') + 1), " ");  // the state, then the parent
-    if (fields.size() > 1 && fields[0] != "Z") children.emplace(std::atoi(fields[1].c_str()), process);
+    if (fields.size() > 1 && fields[0] != "Z" && std::ranges::count(inherited_, process) == 0) children.emplace(std::atoi(fields[1].c_str()), process);
   }
   std::vector<pid_t> family{getpid()};
   for (std::size_t at = 0; at < family.size(); ++at)
@@ -95,13 +98,8 @@ std::vector<pid_t> descendants() {
   return {family.begin() + 1, family.end()};
 }
 
-bool has_children() {
-  siginfo_t ignored{};
-  return waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT) == 0;
-}
-
 // A second round catches what was forked during the first.
-void kill_descendants() {
+void Supervisor::kill_descendants() const {
   for (int round = 0; round < 2; ++round)
     for (const pid_t process : descendants()) kill(process, SIGKILL);
 }

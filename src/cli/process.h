@@ -29,15 +29,15 @@ class Supervisor {
   std::optional<int> wait(pid_t child, std::chrono::milliseconds patience);
   int wait(pid_t child);
 
+  // The live processes that descend from those started here, parents first.
+  std::vector<pid_t> descendants() const;
+  void kill_descendants() const;
+
  private:
   sigset_t watched_{}, original_mask_{};
   void (*original_child_handler_)(int);
+  std::vector<pid_t> inherited_;  // children from before exec, such as the reader in `cuvet ./app 2> >(tee log)`
 };
-
-// The live processes that descend from cuvet, parents first.
-std::vector<pid_t> descendants();
-bool has_children();
-void kill_descendants();
 
 // Finds a program as a shell would, or fails with the reason why it cannot be run.
 Path locate_program(const std::string& name);

@@ -9,7 +9,7 @@ import time
 
 import pytest
 from harness import CUVET, has_gpu, run
-from launcher import ENVIRONMENT, cuvet, line, scenarios
+from launcher import ENVIRONMENT, call, cuvet, line, scenarios
 
 
 def test_program_keeps_its_streams_and_arguments():
@@ -132,6 +132,11 @@ def test_timeout_says_where_host_and_kernel_were(device):
     assert f"scenarios.cu:{line('HANG')} in hang" in result.stderr
     kernel = result.report["timeout"]["places"][-1]
     assert "`spin`" in kernel["message"] and (device == "gpu" or kernel["location"]["line"] == line("SPIN"))
+
+
+def test_timeout_spares_a_reader_that_the_shell_started():
+    done = call("bash", "-c", 'exec "$0" --timeout 0.2 sleep 100 2> >(cat)', CUVET)
+    assert done.returncode == 124 and "timed out" in done.stdout
 
 
 def test_children_are_folded_into_one_report(tmp_path):

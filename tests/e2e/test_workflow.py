@@ -114,6 +114,12 @@ def test_ranks_are_tagged_and_merged(tmp_path):
         assert {finding["kind"]: finding["count"] for finding in findings} == {"leak": 4, "double-free": 2}
 
 
+@pytest.mark.parametrize(("tasks", "name"), [("1", "run.json"), ("2", "run.rank0.json")])
+def test_lone_slurm_task_is_no_rank(tmp_path, tasks, name):
+    cuvet("--json", "run.json", "true", cwd=tmp_path, env={"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": tasks})
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
 def test_mpirun_under_cuvet():
     result = run(*MPIRUN, scenarios(), *STEPS)
     assert {finding["kind"]: finding["ranks"] for finding in result.findings} == {
