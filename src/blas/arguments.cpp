@@ -12,7 +12,7 @@ int decode_mode(Arguments& call, const Parameter& parameter, Word word, const ch
   Word mode = word;
   if (call.routine->legacy)
     for (mode = 0; mode < count && letters[mode] != (word & ~0x20);) ++mode;
-  const bool conjugates = !call.routine->legacy && mode == CUBLAS_OP_CONJG && is_single_gemv(call);
+  const bool conjugates = !call.routine->legacy && mode == CUBLAS_OP_CONJG && call.family() == Family::kGemv;
   if ((mode >= 0 && mode < count) || conjugates) return static_cast<int>(mode);
   call.reject({Flaw::Kind::kMode, parameter.name, word});
   return 0;

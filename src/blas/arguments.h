@@ -45,12 +45,22 @@ struct Array {
 
 // Why cuBLAS refuses a call.
 struct Flaw {
-  enum class Kind : std::uint8_t { kMode, kTooSmall, kTooLarge, kLeadingDimension, kZero, kNull, kTypes, kOther };
+  enum class Kind : std::uint8_t {
+    kMode,
+    kTooSmall,
+    kTooLarge,
+    kLeadingDimension,
+    kShape,
+    kZero,
+    kNull,
+    kTypes,
+    kOther
+  };
   Kind kind;
   const char* parameter = "";  // for kOther, the whole reason
-  Word value = 0;
-  Word limit = 0;
-  Slot slot = Slot::kA;  // whose leading dimension
+  Word value = 0;              // for kShape, the rows that the matrix should have
+  Word limit = 0;              // and its columns
+  Slot slot = Slot::kA;        // whose leading dimension or shape
   cublasStatus_t status = CUBLAS_STATUS_INVALID_VALUE;
 };
 
@@ -95,12 +105,6 @@ void settle_pointer_mode(Arguments& arguments, cublasPointerMode_t mode);
 
 // Takes into account that the scalar in `slot` is zero: what it multiplies is not read.
 void apply_zero(Arguments& arguments, Slot slot);
-
-// A gemv that is not batched checks less than is documented: it returns at once unless both sizes are positive, and
-// takes CUBLAS_OP_CONJG and an `incx` of 0.
-inline bool is_single_gemv(const Arguments& arguments) {
-  return arguments.family() == Family::kGemv && !*arguments.name_of(Role::kBatch);
-}
 
 // Whether cuBLAS has a kernel for the call's combination of types.
 bool types_are_supported(const Arguments& arguments);

@@ -1,4 +1,7 @@
 // What each family of routines reads and writes. A routine's precision, batching and API make no difference here.
+//
+// What is a flaw follows cuBLAS on a GPU where that checks less than it documents: gemv, for one, takes
+// CUBLAS_OP_CONJG, an `incx` of 0 and negative sizes.
 #include <algorithm>
 #include <string_view>
 
@@ -76,13 +79,10 @@ void describe_matrix_vector(Arguments& call) {
     describe_square(call, kReadTimesAlpha);
   }
   const bool plain = call.transa == CUBLAS_OP_N || call.transa == CUBLAS_OP_CONJG;
-  const bool lenient = is_single_gemv(call);
-  lenient ? shapes.any_vector(kX, kReadTimesAlpha, plain ? call.n : call.m)
-          : shapes.vector(kX, kReadTimesAlpha, plain ? call.n : call.m);
+  const Word x_length = plain ? call.n : call.m;
+  call.family() == kGemv ? shapes.any_vector(kX, kReadTimesAlpha, x_length)
+                         : shapes.vector(kX, kReadTimesAlpha, x_length);
   shapes.vector(kY, kUpdatedTimesBeta, plain ? call.m : call.n);
-  const bool empty = call.m == 0 || call.n == 0;
-  if (empty && (lenient || (call.family() == kSymv && call.flaw && call.flaw->kind == Flaw::Kind::kLeadingDimension)))
-    call.flaw.reset();
 }
 
 void describe_rank_update(Arguments& call) {
@@ -203,12 +203,18 @@ void describe_qr(Arguments& call) {
                  .status = CUBLAS_STATUS_NOT_SUPPORTED});
 }
 
+// Some routines return from an empty call before they check everything.
+bool overlooks_when_empty(Family family, const Flaw& flaw) {
+  const bool skips_ld = family == kSymv || family == kGetrf || family == kGetri || family == kMatinv;
+  return family == kGemv || (skips_ld && flaw.kind == Flaw::Kind::kLeadingDimension);
+}
+
 // Some routines leave a flaw for a later step to find, which gives another status.
 void settle_status(const Arguments& call, Flaw& flaw) {
   const std::string_view parameter = flaw.parameter;
   if (call.is_transfer() && (flaw.kind == Flaw::Kind::kLeadingDimension || parameter == "n"))
     flaw.status = CUBLAS_STATUS_MAPPING_ERROR;
-  if (parameter.starts_with("batch") && (call.family() == kGetrs || call.compute_type))
+  if (parameter.starts_with("batch") && (call.family() == kGetrs || call.family() == kGemv || call.compute_type))
     flaw.status = CUBLAS_STATUS_EXECUTION_FAILED;
   if (call.family() == kGels && parameter == "trans") flaw.status = CUBLAS_STATUS_NOT_SUPPORTED;
 }
@@ -253,7 +259,9 @@ void describe(Arguments& call) {
   if (call[kResult].name) shapes.scalar(kResult, kWritten).indices = call.family() == kAmax || call.family() == kAmin;
   describe_arrays(call);
   if (!types_are_supported(call)) call.reject({.kind = Flaw::Kind::kTypes, .status = CUBLAS_STATUS_NOT_SUPPORTED});
-  if (call.m == 0 || call.n == 0 || call.batch == 0) touch_nothing(call);
+  const bool empty = call.m == 0 || call.n == 0;
+  if (empty || call.batch == 0) touch_nothing(call);
+  if (empty && call.flaw && overlooks_when_empty(call.family(), *call.flaw)) call.flaw.reset();
   for (const Array& array : call.arrays)
     if (array.used() && array.place != Place::kDevice && !array.pointer && !call.is_transfer())
       call.reject({Flaw::Kind::kNull, array.name});

@@ -35,7 +35,7 @@ Array& bind_matrix(Arguments& call, Slot slot, const LtMatrix& matrix, How how, 
   array.row_major = layout.order == CUBLASLT_ORDER_ROW;
   if (operation != CUBLAS_OP_N) std::swap(rows, columns);
   if (layout.rows != rows || layout.columns != columns)
-    call.reject({Flaw::Kind::kOther, "the rows and columns of its matrix layouts do not fit together"});
+    call.reject({Flaw::Kind::kShape, array.name, rows, columns, slot});
   if (layout.batch != call.batch) call.reject({Flaw::Kind::kOther, "its matrix layouts have different batch counts"});
   return Shapes(call).matrix(slot, how, layout.rows, layout.columns);
 }

@@ -186,9 +186,9 @@ std::optional<Objection> check_space(const Evidence& evidence, const Target& tar
     };
     return Objection{Kind::kWrongMemorySpace, &target, {}, warn};
   }
-  // The runtime carries out a copy between two device blocks whatever its direction says.
+  // The runtime and cuBLAS carry out a copy between two device blocks whatever its direction says.
   const Target* other = evidence.counterpart(target);
-  const bool harmless = call.api == Api::kRuntime && other && is_device_only(target) && is_device_only(*other);
+  const bool harmless = call.api != Api::kDriver && other && is_device_only(target) && is_device_only(*other);
   // A host buffer that stands in for a device one usually does so in several calls.
   std::optional<report::Site> cause;
   if (target.object && !(other && is_misplaced(*other)))

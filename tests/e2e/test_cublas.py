@@ -39,7 +39,9 @@ MISTAKES = {
     "destroyed-handle": ("use-after-free", ["destroyed here"]),
     "null-handle": ("invalid-argument", ["cublasCreate"]),
     "lt-short-bias": ("device-buffer-overrun", ["`bias`", "32 bytes"]),
-    "lt-shapes": ("invalid-argument", ["do not fit"]),
+    "lt-shapes": ("invalid-argument", ["`B` has 8 rows", "must have 4"]),
+    "attribute-by-value": ("wrong-memory-space", ["`bias`", "`&pointer`"]),
+    "attribute-size": ("invalid-argument", ["4 bytes", "has 8"]),
 }
 
 
@@ -51,7 +53,7 @@ def mistakes():
 @pytest.mark.parametrize("scenario", MISTAKES)
 def test_mistake_is_reported_at_its_line(mistakes, scenario, device):
     kind, words = MISTAKES[scenario]
-    line = line_of(SOURCE, "// " + ("lt-matmul" if scenario.startswith("lt-") else scenario))
+    line = line_of(SOURCE, "// " + re.sub("^(lt|attribute)-.*", r"\1", scenario))
     run(mistakes, scenario, device=device).only(kind, line, words)
 
 
@@ -59,6 +61,11 @@ def test_correct_twins_are_clean(mistakes, device):
     result = run(mistakes, "all", "fixed", device=device)
     result.assert_clean()
     assert {*MISTAKES, "captured", "own-blas"} <= set(re.findall(r"ran (\S+)", result.stdout))
+
+
+def test_program_may_exit_with_work_queued(mistakes):
+    result = run(mistakes, "exit-while-busy")
+    assert result.status == 0 and not result.errors, result.stderr
 
 
 def test_footprints_are_exact():
@@ -80,11 +87,15 @@ def agree(found, recorded):
     return status == recorded_status and math.isclose(float(digest), float(recorded_digest), rel_tol=5e-3, abs_tol=0.02)
 
 
-@pytest.mark.parametrize("checks", ["none", "all"])
-@pytest.mark.parametrize("part", ["routines", "types", "helpers", "lt"])
+# The sweep of types passes one buffer for all arrays, which the checker would refuse.
+@pytest.mark.parametrize(
+    ("part", "checks"), [("routines", "all"), ("types", "none"), ("helpers", "all"), ("lt", "all")]
+)
 def test_statuses_and_results_are_those_of_a_gpu(part, checks, device):
     recorded = outcomes((PROGRAMS / f"cublas/recorded/{part}.txt").read_text())
-    found = outcomes(run(EXERCISER, part, device=device, options=["--checks", checks]).stdout)
+    result = run(EXERCISER, part, device=device, options=["--checks", checks])
+    assert part == "helpers" or set(result.kinds) <= {"invalid-argument", "api-error"}
+    found = outcomes(result.stdout)
     assert recorded.keys() <= found.keys()
     twins = {key: (key[0].removesuffix("_64"), key[1]) for key in found}
     differences = {

@@ -41,11 +41,18 @@ void* member_data(const Array& array, Word member) {
   return cuvet_cpu_data(static_cast<char*>(array.pointer) + member * array.stride * element_bytes);
 }
 
+void apply_zero_scalars(Arguments& call, Place place) {
+  if (call.family() == Family::kScal) return;  // which keeps a NaN
+  for (const Slot slot : {Slot::kAlpha, Slot::kBeta}) {
+    const Array& scalar = call[slot];
+    if (scalar.reads() && scalar.place == place && scalar.footprint.form == check::Footprint::Form::kScalar &&
+        blas::is_zero(cuvet_cpu_data(scalar.pointer), scalar.type))
+      blas::apply_zero(call, slot);
+  }
+}
+
 void run_batch(Arguments call) {
-  for (const Slot slot : {Slot::kAlpha, Slot::kBeta})
-    if (const Array& scalar = call[slot]; scalar.reads() && scalar.footprint.form == check::Footprint::Form::kScalar)
-      if (blas::is_zero(cuvet_cpu_data(scalar.pointer), scalar.type) && call.family() != Family::kScal)
-        blas::apply_zero(call, slot);
+  apply_zero_scalars(call, Place::kDevice);
   for (Word index = 0; index < call.batch; ++index) {
     Arguments member = call;
     for (Array& array : member.arrays)
@@ -69,6 +76,7 @@ struct BlasWork {
         std::memcpy(&scalars[slot], array.pointer, array.footprint.hull().end);
       array.pointer = &scalars[slot];
     }
+    apply_zero_scalars(call, Place::kHost);
   }
 
   void return_results(const Arguments& original) const {
@@ -93,27 +101,37 @@ void require_32_bit_indices(const Arguments& call) {
                         "split the call, or run it with --device gpu");
 }
 
-// An input that a zero scalar may leave out can be anything.
-bool is_out_of_reach(const Array& array) {
-  if (!array.used() || array.place != Place::kDevice || (array.factor && !array.writes() && !array.pointer))
-    return false;
+// Tells whether there is anything to compute.
+bool prepare_to_compute(const Arguments& call) {
+  [[maybe_unused]] static const bool configured = [] {
+    openblas::openblas_set_num_threads(static_cast<int>(cuvet_cpu_settings().threads));
+    return true;
+  }();
+  if (std::ranges::none_of(call.arrays, &Array::writes)) return false;
+  require_32_bit_indices(call);
+  return true;
+}
+
+bool is_out_of_reach(const Arguments& call, const Array& array) {
+  const bool may_be_unread = array.factor && !array.writes() && call[*array.factor].place == Place::kDevice;
+  if (!array.used() || array.place != Place::kDevice || may_be_unread) return false;
   return !cuvet_cpu_is_reachable(static_cast<const char*>(array.pointer) +
                                  (array.table ? 0 : array.footprint.hull().begin));
 }
 
 }  // namespace
 
+void run_now(const Arguments& call) {
+  if (prepare_to_compute(call)) run_batch(BlasWork(call).call);
+}
+
 cublasStatus_t submit(const Arguments& call, cudaStream_t stream) {
-  [[maybe_unused]] static const bool configured = [] {
-    openblas::openblas_set_num_threads(static_cast<int>(cuvet_cpu_settings().threads));
-    return true;
-  }();
+  if (!prepare_to_compute(call)) return CUBLAS_STATUS_SUCCESS;
   const auto any_array = [&](auto holds) { return std::ranges::any_of(call.arrays, holds); };
-  if (!any_array([](const Array& array) { return array.writes(); })) return CUBLAS_STATUS_SUCCESS;
-  require_32_bit_indices(call);
-  if (any_array(is_out_of_reach)) return CUBLAS_STATUS_EXECUTION_FAILED;
 
   const auto work = std::make_shared<BlasWork>(call);
+  if (std::ranges::any_of(work->call.arrays, [&](const Array& array) { return is_out_of_reach(call, array); }))
+    return CUBLAS_STATUS_EXECUTION_FAILED;
   if (any_array([](const Array& array) { return array.used() && array.place == Place::kDevice; })) {
     const bool waits = any_array([](const Array& array) { return array.writes() && array.place == Place::kHost; });
     if (cuvet_cpu_enqueue(stream, [work] { run_batch(work->call); }, waits ? Completion::kDone : Completion::kQueued))

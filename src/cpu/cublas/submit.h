@@ -9,6 +9,9 @@ namespace cuvet::cpu {
 // the pointer mode.
 cublasStatus_t submit(const blas::Arguments& call, cudaStream_t stream);
 
+// Computes on the calling thread, wherever the arrays are.
+void run_now(const blas::Arguments& call);
+
 // cublasSetVector and its kin.
 cublasStatus_t transfer(const blas::Arguments& call);
 

@@ -41,7 +41,7 @@ FlawWords word_leading_dimension(const blas::Arguments& arguments, const blas::F
             "in CUBLASLT_ORDER_ROW the leading dimension is the distance between rows, in elements"};
   const std::string message =
       fmt::format("{}: `{}` is stored as {} rows by {} columns", start, array.name, rows, columns);
-  if (static_cast<std::size_t>(flaw.value) == columns)
+  if (columns > 1 && static_cast<std::size_t>(flaw.value) == columns)
     return {message,
             fmt::format("{} is the number of columns, but cuBLAS is column-major: `{}` is the distance between the "
                         "columns as stored, before any transposition. Of a row-major C array, pass the length of a row",
@@ -52,10 +52,24 @@ FlawWords word_leading_dimension(const blas::Arguments& arguments, const blas::F
                       flaw.parameter, array.name)};
 }
 
+FlawWords word_shape(const blas::Arguments& arguments, const blas::Flaw& flaw) {
+  const blas::Array& array = arguments[flaw.slot];
+  std::size_t rows = array.footprint.rows, columns = array.footprint.columns;
+  if (array.row_major) std::swap(rows, columns);
+  return {fmt::format(
+              "the layouts given to {} do not fit together: `{}` has {} rows and {} columns, but must have {} and {}",
+              arguments.routine->name, array.name, rows, columns, flaw.value, flaw.limit),
+          "a layout gives the rows and columns of its matrix as it is stored, before any transposition"};
+}
+
 FlawWords word_types(const blas::Arguments& arguments) {
   std::string types;
   for (const blas::Array& array : arguments.arrays)
     if (array.name) types += fmt::format("{}`{}` {}", types.empty() ? "" : ", ", array.name, blas::name_of(array.type));
+  if (arguments.compute_type)
+    types += fmt::format(", computed in {}", blas::name_of(blas::scale_type(*arguments.compute_type, CUDA_R_32F)));
+  if (arguments.execution_type != blas::kNoType)
+    types += fmt::format(", computed in {}", blas::name_of(arguments.execution_type));
   return {fmt::format("{} does not support this combination of types: {}", arguments.routine->name, types),
           "the inputs must have one type, and the scalars and the compute type must suit it: see the routine's table "
           "in the cuBLAS documentation"};
@@ -71,6 +85,8 @@ FlawWords word_flaw(const blas::Arguments& arguments) {
       return word_mode(arguments, flaw);
     case blas::Flaw::Kind::kLeadingDimension:
       return word_leading_dimension(arguments, flaw);
+    case blas::Flaw::Kind::kShape:
+      return word_shape(arguments, flaw);
     case blas::Flaw::Kind::kTypes:
       return word_types(arguments);
     case blas::Flaw::Kind::kTooSmall:

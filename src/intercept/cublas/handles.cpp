@@ -159,6 +159,14 @@ CUVET_EXPORT cublasStatus_t cublasSetKernelStream(cudaStream_t stream) {
   return status;
 }
 
+CUVET_EXPORT cublasStatus_t cublasShutdown() {
+  const Entry entry;
+  const cublasStatus_t status = CUVET_BACKEND(cublasShutdown)();
+  legacy_blas_state().stream = nullptr;
+  if (entry.checked()) entry.checker().conclude_plain("cublasShutdown", check::Api::kCublas, status);
+  return status;
+}
+
 CUVET_EXPORT cublasStatus_t cublasGetError() {
   const Entry entry;
   if (!entry.checked()) return CUVET_BACKEND(cublasGetError)();

@@ -55,7 +55,38 @@ void add_scale_operands(check::Call& call, const blas::MatmulOptions& options) {
     if (pointer) call.add(check::writes(name, pointer, check::Space::kDevice, check::scalar(sizeof(float))));
 }
 
+// A wrong size leaves the attribute as it was, and the product goes ahead without it.
+template <class Struct>
+cublasStatus_t set_lt_attribute(const char* name, int id, const void* value, std::size_t size_bytes,
+                                BlasForward forward) {
+  const Entry entry;
+  if (!entry.checked()) return forward();
+  check::Call call{name, check::Api::kCublas};
+  check::Operand& operand = call.add(check::reads("buf", value, check::Space::kHost, check::bytes(size_bytes)));
+  operand.immediate = true;
+  operand.space_help = "an attribute is passed by address even if it is a pointer: pass `&pointer`";
+  for (const blas::Attribute& attribute : Struct::attributes())
+    if (attribute.id == id && attribute.size_bytes != size_bytes)
+      call.reject(
+          fmt::format("{} is given {} bytes for an attribute that has {}", name, size_bytes, attribute.size_bytes),
+          "declare the value with the type that cublasLt.h gives for the attribute, and pass its `sizeof`");
+  return check::intercept(entry.checker(), call, forward);
+}
+
 }  // namespace
+
+#define CUVET_LT_SETTER(prefix, Struct, Id)                                                                      \
+  CUVET_EXPORT cublasStatus_t prefix##SetAttribute(prefix##_t descriptor, Id id, const void* buf, size_t size) { \
+    return set_lt_attribute<blas::Struct>(#prefix "SetAttribute", id, buf, size, [&] {                           \
+      return CUVET_BACKEND(prefix##SetAttribute)(descriptor, id, buf, size);                                     \
+    });                                                                                                          \
+  }
+
+CUVET_LT_SETTER(cublasLtMatrixLayout, Layout, cublasLtMatrixLayoutAttribute_t)
+CUVET_LT_SETTER(cublasLtMatmulDesc, MatmulOptions, cublasLtMatmulDescAttributes_t)
+CUVET_LT_SETTER(cublasLtMatrixTransformDesc, TransformOptions, cublasLtMatrixTransformDescAttributes_t)
+
+#undef CUVET_LT_SETTER
 
 CUVET_EXPORT cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation, const void* alpha,
                                            const void* A, cublasLtMatrixLayout_t Adesc, const void* B,

@@ -146,17 +146,17 @@ void add_blas_operands(check::Call& call, blas::Arguments& arguments) {
 cublasStatus_t intercept_blas(check::Checker& checker, check::Call& call, const blas::Arguments& arguments,
                               BlasForward forward) {
   call.may_fail = arguments.flaw.has_value();
-  return check::intercept(checker, call, [&] {
-    const cublasStatus_t status = forward();
-    const auto word = [&] {
-      FlawWords words = word_flaw(arguments);
-      return report::Finding{
-          .severity = report::Severity::kWarning, .message = std::move(words.message), .help = std::move(words.help)};
-    };
-    if (status != CUBLAS_STATUS_SUCCESS && arguments.flaw)
-      check::raise({.kind = report::Kind::kApiError, .word = word});
-    return status;
-  });
+  check::Inspection inspection = checker.inspect(call);
+  if (inspection.refused) return call.is_copy ? CUBLAS_STATUS_MAPPING_ERROR : CUBLAS_STATUS_INVALID_VALUE;
+  const cublasStatus_t status = forward();
+  const auto word = [&] {
+    FlawWords words = word_flaw(arguments);
+    return report::Finding{
+        .severity = report::Severity::kWarning, .message = std::move(words.message), .help = std::move(words.help)};
+  };
+  if (status != CUBLAS_STATUS_SUCCESS && arguments.flaw) check::raise({.kind = report::Kind::kApiError, .word = word});
+  checker.conclude(inspection, status);
+  return status;
 }
 
 // Which types and sizes are supported depends on the GPU, and has no bearing on the footprints.
@@ -171,7 +171,7 @@ cublasStatus_t forward_flawed(check::Checker& checker, check::Call& call, const 
   // gemv computes nonsense from these without complaint.
   const bool senseless =
       arguments.flaw->kind == blas::Flaw::Kind::kMode || arguments.flaw->kind == blas::Flaw::Kind::kZero;
-  if (status == CUBLAS_STATUS_SUCCESS && !(senseless && blas::is_single_gemv(arguments))) {
+  if (status == CUBLAS_STATUS_SUCCESS && !(senseless && arguments.family() == blas::Family::kGemv)) {
     report::unchecked(fmt::format("a call of {}", call.name),
                       "cuBLAS accepts arguments that its documentation rules out");
     checker.conclude_undescribed(call.name, call.api, status);

@@ -1,5 +1,6 @@
 // mistakes SCENARIO [fixed]: one mistake in a cuBLAS call, or its correct twin.
 #include <cublasLt.h>
+#include <cublasXt.h>
 #include <cublas_v2.h>
 #include <cuda_runtime.h>
 
@@ -186,9 +187,19 @@ static void lt_product(int bias_length, int b_rows) {
   cublasLtMatrixLayoutCreate(&lb, CUDA_R_32F, b_rows, 4, 8);
   cublasLtMatrixLayoutCreate(&ld, CUDA_R_32F, 8, 4, 8);
   cublasLtHandle_t lt = (cublasLtHandle_t)blas;
-  cublasLtMatmul(lt, op, &one, a, la, b, lb, &zero, d, ld, d, ld, nullptr, nullptr, 0, nullptr);  // lt-matmul
+  cublasLtMatmul(lt, op, &one, a, la, b, lb, &zero, d, ld, d, ld, nullptr, nullptr, 0, nullptr);  // lt
   if (fixed) expect(d, std::vector<float>(32, 5));
   for (cublasLtMatrixLayout_t layout : {la, lb, ld}) cublasLtMatrixLayoutDestroy(layout);
+  cublasLtMatmulDescDestroy(op);
+}
+
+static void lt_attribute(bool by_value) {
+  cublasLtMatmulDesc_t op;
+  cublasLtMatmulDescCreate(&op, CUBLAS_COMPUTE_32F, CUDA_R_32F);
+  float* bias = ones(8);
+  const void* value = by_value && !fixed ? (void*)bias : &bias;
+  const size_t size = by_value || fixed ? sizeof bias : sizeof *bias;
+  cublasLtMatmulDescSetAttribute(op, CUBLASLT_MATMUL_DESC_BIAS_POINTER, value, size);  // attribute
   cublasLtMatmulDescDestroy(op);
 }
 
@@ -237,6 +248,17 @@ static void captured() {
   cudaStreamDestroy(stream);
 }
 
+static void xt_on_host_arrays() {
+  float a[4] = {1, 2, 3, 4}, c[4];
+  int device = 0;
+  cublasXtHandle_t xt;
+  cublasXtCreate(&xt);
+  cublasXtDeviceSelect(xt, 1, &device);
+  cublasXtSgemm(xt, T, N, 2, 2, 2, &one, a, 2, a, 2, &zero, c, 2);
+  cublasXtDestroy(xt);
+  if (c[0] != 5 || c[1] != 11 || c[3] != 25) exit(1);
+}
+
 // Exported, as those of a BLAS that the program brings would be.
 extern "C" void sgemm_() { abort(); }
 extern "C" void cblas_sgemm() { abort(); }
@@ -246,6 +268,12 @@ static void own_blas() {
   float *a = ones(200 * 200), *c = unset(200 * 200);
   cublasSgemm(blas, N, N, 200, 200, 200, &one, a, 200, a, 200, &zero, c, 200);
   expect(c, {200, 200});
+}
+
+static void exit_while_busy() {
+  float *a = ones(512 * 512), *c = unset(512 * 512);
+  for (int i = 0; i < 50; ++i) cublasSgemm(blas, N, N, 512, 512, 512, &one, a, 512, a, 512, &zero, c, 512);
+  exit(0);
 }
 
 int main(int argc, char** argv) {
@@ -278,10 +306,13 @@ int main(int argc, char** argv) {
                    {"null-handle", null_handle},
                    {"lt-short-bias", [] { lt_product(fixed ? 8 : 4, 4); }},
                    {"lt-shapes", [] { lt_product(8, fixed ? 4 : 8); }},
-                   {"unread-operands", unread_operands},
+                   {"attribute-by-value", [] { lt_attribute(true); }},
+ {"attribute-size", [] { lt_attribute(false); }},
+{"unread-operands", unread_operands},
                    {"blocks-of-one-matrix", blocks_of_one_matrix},
                    {"captured", captured},
-                   {"own-blas", own_blas}};
+                   {"xt", xt_on_host_arrays},
+{"own-blas", own_blas}};
   fixed = argc > 2;
   for (const auto& scenario : scenarios) {
     if (strcmp(argv[1], scenario.name) != 0 && strcmp(argv[1], "all") != 0) continue;
@@ -290,5 +321,6 @@ int main(int argc, char** argv) {
     cublasDestroy(blas);
     printf("ran %s\n", scenario.name);
   }
+  if (strcmp(argv[1], "exit-while-busy") == 0 && cublasCreate(&blas) == CUBLAS_STATUS_SUCCESS) exit_while_busy();
   for (void* block : blocks) cudaFree(block);
 }

@@ -65,7 +65,7 @@ std::string run_with_buffers(cublasHandle_t handle, Words words, const Twist& tw
     if (const auto slot = static_cast<Slot>(i); call[slot].name)
       words.set_pointer(slot, twist.null == slot ? nullptr : prepare_buffer(buffers[i], call, slot, twist));
   cublasSetPointerMode_v2(handle, mode);
-  cudaGetLastError();  // the transfers take any earlier error for their own
+  
   const int status = words.call();
   cublasSetPointerMode_v2(handle, CUBLAS_POINTER_MODE_HOST);
   cudaDeviceSynchronize();
@@ -96,9 +96,9 @@ std::vector<Word> other_values(const blas::Parameter& parameter, bool all) {
 // what is documented.
 bool is_accident(const blas::Arguments& call, const std::string& variation) {
   const bool gemv = call.family() == blas::Family::kGemv;
-  if (variation == "handle=0") return (gemv && !blas::is_single_gemv(call)) || call.family() == blas::Family::kGetrs;
+  if (variation == "handle=0") return (gemv && *call.name_of(Role::kBatch)) || call.family() == blas::Family::kGetrs;
   if (variation == "k=0") return std::strstr(call.routine->name, "rk3m") != nullptr;
-  return gemv && (variation == "trans=9" || variation == "incy=0");
+  return gemv && (variation == "trans=9" || (variation == "trans=3" && call.routine->legacy) || variation == "incy=0");
 }
 
 // All the invalid calls would be the same in the other precisions.
@@ -120,6 +120,7 @@ void print_routine_outcomes(cublasHandle_t handle, const Routine& routine) {
   const auto add = [&](const std::string& name, const Words& words, const Twist& twist = {}) {
     if (!is_accident(call, name)) line += " " + name + ":" + run_with_buffers(handle, words, twist);
   };
+  if (call.is_transfer()) run_with_buffers(handle, valid);  // takes the error that an earlier transfer may have left
   add("valid", valid);
   for (std::size_t i = 0; i < routine.parameters.size(); ++i) {
     for (const Word value : other_values(routine.parameters[i], all)) {
