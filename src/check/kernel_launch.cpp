@@ -9,6 +9,7 @@
 
 #include "check/kernel_words.h"
 #include "check/order.h"
+#include "instrument/parent_monitor.h"
 #include "report/settings.h"
 #include "report/writer.h"
 
@@ -18,12 +19,14 @@ namespace {
 using instrument::Extent;
 using instrument::Violation;
 
-class CpuLaunch final : public instrument::LaunchMonitor {
+class CpuLaunch final : public instrument::LaunchMonitor, public instrument::ParentMonitor {
  public:
   CpuLaunch(Checker& checker, KernelLaunch launch, std::span<const std::byte> parameters, Stream stream)
       : checker_(checker),
         launch_(std::move(launch)),
         work_(checker.order->launch(stream, launch_.kernel, launch_.shape, parameters, launch_.stack)) {}
+  // A child is part of its parent's work in the stream.
+  CpuLaunch(Checker& checker, KernelLaunch launch) : checker_(checker), launch_(std::move(launch)) {}
   // A launch that is dropped, as after a failure of the device, never finishes.
   ~CpuLaunch() override { leave_order(); }
 
@@ -45,7 +48,12 @@ class CpuLaunch final : public instrument::LaunchMonitor {
     if (work_) touches_.insert(touches_.end(), touches.begin(), touches.end());
   }
 
-  void finish() override {
+  std::shared_ptr<LaunchMonitor> begin_child(const std::shared_ptr<const instrument::Kernel>& kernel, const instrument::LaunchShape& shape) override {
+report::count_launch(kernel->entry_function().name);
+return std::make_shared<CpuLaunch>(checker_, KernelLaunch{kernel, shape, launch_.stack, launch_.sequence});
+}
+
+void finish() override {
     if (!violations_.empty()) report_violations(checker_, launch_, violations_);
     leave_order();
   }

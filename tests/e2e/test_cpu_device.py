@@ -54,6 +54,7 @@ def test_textures_and_surfaces_equal_a_gpus():
         "built_graph",
         "graph_loop",
         "linked_module",
+        "shared_with_child",
     ],
 )
 def test_correct_program_runs(runtime, device, scenario):
@@ -119,3 +120,11 @@ def test_machine_code_alone_is_refused_with_the_remedy():
     assert result.status == CANNOT_RUN
     for words in ["no PTX", "code=compute_80", "CMAKE_CUDA_ARCHITECTURES"]:
         assert words in result.stderr
+
+
+def test_kernels_launch_kernels_and_those_are_checked():
+    program = build("cpu_device/children.cu", flags=[*DEBUG, "-rdc=true"])
+    result = run(program)
+    result.assert_clean()
+    assert result.stdout == "cudaErrorInvalidConfiguration\n2016 0 9\n"
+    run(program, "overrun").only("kernel-out-of-bounds", line_of("cpu_device/children.cu", "CHILD-WRITE"))

@@ -1,4 +1,5 @@
 // Finds a library operation, and holds the external functions of the device heap.
+#include "cpu/exec/child_launches.h"
 #include "cpu/exec/device_heap.h"
 #include "cpu/exec/library_operations.h"
 #include "cpu/exec/texture.h"
@@ -37,17 +38,6 @@ void free_on_device(const LibraryCall& call) {
   });
 }
 
-// The handle of a graph's condition is the address of its value.
-void set_graph_condition(const LibraryCall& call) {
-  for_each_lane_in(call.mask, [&](unsigned lane) {
-    const uint64_t handle = call.operands[call.operands.size() - 2][lane];
-    const Mapping condition = call.launch().device->map(handle);
-    if (condition.base != handle || condition.size_bytes != sizeof(uint32_t))
-      return call.end_launch(Outcome::illegal_address);
-    *reinterpret_cast<uint32_t*>(handle + condition.offset) = call.operands.back()[lane];
-  });
-}
-
 void report_bad_indices(const LibraryCall& call) {
   for_each_lane_in(call.mask, [&](unsigned lane) {
     call.report(lane,
@@ -72,9 +62,8 @@ LibraryOperation find_external_function(std::string_view callee) {
   if (callee == "vprintf") return {.run = print_formatted, .writes_first_operand = true};
   if (callee == "__assertfail") return {.run = fail_assertion};
   if (callee == "malloc") return {.run = allocate_on_device, .writes_first_operand = true};
-  if (callee == "cudaGraphSetConditional") return {.run = set_graph_condition};
   if (callee == "free") return {.run = free_on_device};
-  return {};
+  return find_device_runtime_function(callee);
 }
 
 LibraryOperation find_library_operation(const ptx::Instruction& instruction, std::string_view callee) {

@@ -133,6 +133,17 @@ void sample_at_floats(const LibraryCall& call) {
   });
 }
 
+// Most kernels sample one plain image with all their threads.
+void sample_plain_image(const LibraryCall& call) {
+  const Lanes& handles = call.operands[4];
+  const uint64_t first = handles[std::countr_zero(call.mask) % kLanes];
+  bool same = true;
+  for_each_lane_in(call.mask, [&](unsigned lane) { same &= handles[lane] == first; });
+  const Texture* texture = find_texture(first);
+  if (!same || !texture || texture->levels.size() != 1 || !texture->levels.front().data) return sample_at_floats(call);
+  sample_plane(*texture, call.mask, call.operands);
+}
+
 void fetch_at_integers(const LibraryCall& call) {
   const SampleLayout layout(call.instruction);
   const unsigned dimensions = layout.geometry.dimensions;
@@ -247,7 +258,9 @@ LibraryOperation find_texture_operation(const ptx::Instruction& instruction) {
   const std::string& opcode = instruction.opcode;
   const std::vector<ptx::Operand>& operands = instruction.operands;
   if (opcode == "tex" && is_plain_sample(instruction)) {
-    return {instruction.types[1] == ptx::Type::f32 ? sample_at_floats : fetch_at_integers, true};
+    if (instruction.types[1] != ptx::Type::f32) return {fetch_at_integers, true};
+const bool is_plain = instruction.has("2d") && operands.size() == 2 && word_count(operands[0]) == 4;
+return {is_plain ? sample_plain_image : sample_at_floats, true};
   }
   if (opcode == "tld4" && is_plain_sample(instruction)) return {gather_channel, true};
   if ((opcode == "txq" || opcode == "suq") && query_index(instruction) < kTextureQueries.size() &&

@@ -8,6 +8,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "cpu/exec/library_operations.h"
+
 namespace cuvet::cpu {
 namespace {
 
@@ -40,17 +42,12 @@ int64_t floor_to_integer(double value) {
   return truncated - (static_cast<double>(truncated) > value ? 1 : 0);
 }
 
-Neighbours neighbours_of(const Texture& texture, const TextureImage& image, const TexturePoint& point, unsigned axis,
-                         bool between) {
-  const int32_t size = image.size[axis];
-  const Addressing mode = texture.addressing[axis];
-  const double scale = texture.normalized_coordinates || point.on_cube ? size : 1;
-  const double position = point.position[axis] * scale + point.offset[axis];
+// The position is in texels.
+Neighbours neighbours_at(double position, int32_t size, Addressing mode, bool between) {
   if (!between) return {{addressed(floor_to_integer(position), size, mode)}};
   const int64_t fixed = floor_to_integer((position - 0.5) * kWeightOne + 0.5);
   const int64_t first = fixed >> kWeightBits;
-  return {{addressed(first, size, mode), addressed(first + 1, size, mode)},
-          static_cast<int32_t>(fixed & (kWeightOne - 1))};
+  return {{addressed(first, size, mode), addressed(first + 1, size, mode)}, static_cast<int32_t>(fixed & (kWeightOne - 1))};
 }
 
 float half_to_float(uint16_t half) {
@@ -63,11 +60,11 @@ float srgb_to_linear(float value) {
   return value <= 0.04045F ? value / 12.92F : std::pow((value + 0.055F) / 1.055F, 2.4F);
 }
 
-template <class Channel>
+template <class Channel, unsigned kCount>
 Texel read_channels(const Texture& texture, const std::byte* data) {
   Texel texel{};
-  for (unsigned i = 0; i < texture.format.channels; ++i) {
-    Channel value{};
+  for (unsigned i = 0; i < kCount; ++i) {
+ Channel value{};
     std::memcpy(&value, data + i * sizeof(Channel), sizeof(Channel));
     if constexpr (sizeof(Channel) == 4) {
       texel[i] = value;
@@ -89,17 +86,34 @@ Texel border_texel(const Texture& texture) {
   return texel;
 }
 
-Texel read_texel(const Texture& texture, const TextureImage& image, const TexelIndex& at) {
-  if ((at[0] | at[1] | at[2]) < 0) return border_texel(texture);
-  const TexelFormat& format = texture.format;
-  const std::byte* data =
-      image.data + at[2] * image.slice_pitch + at[1] * image.row_pitch + at[0] * format.texel_bytes();
-  const bool is_signed = format.kind == TexelFormat::Kind::kSigned;
-  if (format.channel_bytes == 4) return read_channels<uint32_t>(texture, data);
-  if (format.channel_bytes == 2) {
-    return is_signed ? read_channels<int16_t>(texture, data) : read_channels<uint16_t>(texture, data);
+// Reads the texels of one format.
+template <class Channel, unsigned kCount>
+struct TexelReader {
+  static constexpr unsigned kChannels = kCount;
+  const Texture& texture;
+  const TextureImage& image;
+
+  Texel operator()(int32_t x, int32_t y, int32_t z) const {
+    if ((x | y | z) < 0) return border_texel(texture);
+    return read_channels<Channel, kCount>(texture, image.data + z * image.slice_pitch + y * image.row_pitch + x * sizeof(Channel) * kCount);
   }
-  return is_signed ? read_channels<int8_t>(texture, data) : read_channels<uint8_t>(texture, data);
+};
+
+template <class Use>
+auto with_reader(const Texture& texture, const TextureImage& image, const Use& use) {
+  const auto of_type = [&]<class Channel>(Channel) {
+    if (texture.format.channels == 1) return use(TexelReader<Channel, 1>{texture, image});
+    if (texture.format.channels == 2) return use(TexelReader<Channel, 2>{texture, image});
+    return use(TexelReader<Channel, 4>{texture, image});
+  };
+  const bool is_signed = texture.format.kind == TexelFormat::Kind::kSigned;
+  if (texture.format.channel_bytes == 4) return of_type(uint32_t{});
+  if (texture.format.channel_bytes == 2) return is_signed ? of_type(int16_t{}) : of_type(uint16_t{});
+  return is_signed ? of_type(int8_t{}) : of_type(uint8_t{});
+}
+
+Texel read_texel(const Texture& texture, const TextureImage& image, const TexelIndex& at) {
+  return with_reader(texture, image, [&](const auto& read) { return read(at[0], at[1], at[2]); });
 }
 
 std::array<Neighbours, 3> neighbours_of(const Texture& texture, const TextureImage& image, const TexturePoint& point,
@@ -107,7 +121,10 @@ std::array<Neighbours, 3> neighbours_of(const Texture& texture, const TextureIma
   std::array<Neighbours, 3> axes{};
   axes[2].index[0] = std::clamp(point.slice, 0, image.size[2] - 1);
   for (unsigned axis = 0; axis < point.dimensions; ++axis)
-    axes[axis] = neighbours_of(texture, image, point, axis, between);
+    {
+const double scale = texture.normalized_coordinates || point.on_cube ? image.size[axis] : 1;
+axes[axis] = neighbours_at(point.position[axis] * scale + point.offset[axis], image.size[axis], texture.addressing[axis], between);
+}
   return axes;
 }
 
@@ -126,24 +143,46 @@ std::array<int32_t, 8> corner_weights(int32_t x, int32_t y, int32_t z) {
   return weights;
 }
 
-Texel sample_level(const Texture& texture, const TextureImage& image, const TexturePoint& point) {
-  const auto [x, y, z] = neighbours_of(texture, image, point, texture.linear_filter);
-  if ((x.weight | y.weight | z.weight) == 0) return read_texel(texture, image, {x.index[0], y.index[0], z.index[0]});
+template <class Reader>
+Texel blend(const Reader& read, const Neighbours& x, const Neighbours& y, const Neighbours& z) {
+  if ((x.weight | y.weight | z.weight) == 0) return read(x.index[0], y.index[0], z.index[0]);
   const std::array<int32_t, 8> weights = corner_weights(x.weight, y.weight, z.weight);
-  std::array<double, 4> sum{};
-  for (unsigned corner = 0; corner < 1U << point.dimensions; ++corner) {
-    const unsigned i = corner & 1, j = corner >> 1 & 1, k = corner >> 2;
-    const double weight = weights[corner] * (1.0 / kWeightOne);
-    if (weight == 0) continue;  // it may hold a NaN
-    const auto color = std::bit_cast<Color>(read_texel(texture, image, {x.index[i], y.index[j], z.index[k]}));
-    for (unsigned channel = 0; channel < 4; ++channel) sum[channel] += weight * color[channel];
+  std::array<double, Reader::kChannels> sum{};
+  for (unsigned corner = 0; corner < (z.weight == 0 ? 4 : 8); ++corner) {
+    if (weights[corner] == 0) continue;  // it may hold a NaN
+    const Texel texel = read(x.index[corner & 1], y.index[corner >> 1 & 1], z.index[corner >> 2]);
+    for (unsigned i = 0; i < sum.size(); ++i) sum[i] += weights[corner] * double{std::bit_cast<float>(texel[i])};
   }
-  Color blended{};
-  std::ranges::transform(sum, blended.begin(), [](double value) { return static_cast<float>(value); });
-  return std::bit_cast<Texel>(blended);
+  Texel blended{};
+  for (unsigned i = 0; i < sum.size(); ++i) blended[i] = std::bit_cast<uint32_t>(static_cast<float>(sum[i] / kWeightOne));
+  return blended;
+}
+
+Texel sample_level(const Texture& texture, const TextureImage& image, const TexturePoint& point) {
+  const std::array<Neighbours, 3> axes = neighbours_of(texture, image, point, texture.linear_filter);
+  return with_reader(texture, image, [&](const auto& read) { return blend(read, axes[0], axes[1], axes[2]); });
+}
+
+template <class Reader>
+[[gnu::flatten]] void sample_plane_with(const Reader& read, uint32_t mask, std::span<Lanes> words) {
+  const Texture& texture = read.texture;
+  const std::array<int32_t, 3> size = read.image.size;
+  const bool normalized = texture.normalized_coordinates, between = texture.linear_filter;
+  for_each_lane_in(mask, [&](unsigned lane) {
+    const auto along = [&](unsigned axis) {
+      const double position = std::bit_cast<float>(static_cast<uint32_t>(words[5 + axis][lane]));
+      return neighbours_at(normalized ? position * size[axis] : position, size[axis], texture.addressing[axis], between);
+    };
+    const Texel texel = blend(read, along(0), along(1), {});
+    for (unsigned i = 0; i < 4; ++i) words[i][lane] = texel[i];
+  });
 }
 
 }  // namespace
+
+void sample_plane(const Texture& texture, uint32_t mask, std::span<Lanes> words) {
+  with_reader(texture, texture.levels.front(), [&](const auto& read) { sample_plane_with(read, mask, words); });
+}
 
 TexturePoint point_on_cube(const Texture& texture, const std::array<float, 3>& direction, uint32_t layer) {
   const auto [x, y, z] = direction;

@@ -1,6 +1,7 @@
 // What a texture unit computes for one thread.
 #pragma once
 
+#include "cpu/exec/library.h"
 #include "cpu/exec/texture.h"
 
 namespace cuvet::cpu {
@@ -25,6 +26,8 @@ float level_for_gradients(const Texture& texture, const std::array<float, 3>& dx
 // By whole texels, without filtering.
 Texel fetch_texel(const Texture& texture, unsigned dimensions, const std::array<int32_t, 3>& index);
 Texel sample_texture(const Texture& texture, const TexturePoint& point);
+// The same for a warp, in a texture of one level. The words are those of `tex.2d`: four results, the handle, x and y.
+void sample_plane(const Texture& texture, uint32_t mask, std::span<Lanes> words);
 // One channel of the four texels that bilinear filtering would blend.
 Texel gather_texels(const Texture& texture, const TexturePoint& point, unsigned channel);
 

@@ -41,10 +41,13 @@ void call_library_function(Emitter& e) {
     return e.flow.function.variables[operand.index].size_bytes > 4 ? 8 : 4;
   };
   unsigned slot = call.results.size();
-  for (const ptx::Operand& argument : call.arguments)
-    e.CreateAlignedStore(
-        e.CreateZExt(load_local(e, offset_of(argument), bytes_of(argument)), e.lanes_of(e.getInt64Ty())),
-        e.slots(slot++), llvm::Align(64));
+  for (const ptx::Operand& argument : call.arguments) {
+const uint64_t size_bytes = e.flow.function.variables[argument.index].size_bytes;
+for (unsigned start = 0; start < size_bytes; start += 8) {
+Value* word = load_local(e, e.CreateAdd(offset_of(argument), e.getInt32(start)), size_bytes - start > 4 ? 8 : 4);
+e.CreateAlignedStore(e.CreateZExt(word, e.lanes_of(e.getInt64Ty())), e.slots(slot++), llvm::Align(64));
+}
+}
   e.slots(0, slot);
   e.call_service(e.getInt64(slot), e.getInt64(0));
   for (slot = 0; const ptx::Operand& result : call.results)

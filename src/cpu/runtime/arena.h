@@ -42,6 +42,7 @@ class Arena {
   uint64_t take(Side side, uint64_t size_bytes);
   void give(Side side, uint64_t base, uint64_t size_bytes);
 
+  uint64_t base() const { return base_; }
   bool holds(uint64_t address) const { return address - base_ < view_bytes_; }
   int64_t data_offset() const { return static_cast<int64_t>(view_bytes_); }
 

@@ -31,6 +31,7 @@ void record_event(Stream& stream, const std::shared_ptr<Event>& event, unsigned 
     return;
   }
   require(flags == cudaEventRecordDefault, cudaErrorIllegalState);
+  if (SharedEvent* shared = event->shared) post_brief(stream, [shared, record = ++shared->recorded] { shared->completed = record; });
   auto time = std::make_shared<Clock::time_point>();
   Fence fence = post_brief(stream, [time] { *time = Clock::now(); });
   const std::scoped_lock guard(order_lock());
@@ -53,7 +54,8 @@ void wait_for_event(Stream& stream, const std::shared_ptr<Event>& event, unsigne
   }
   const Fence fence = event->fence;
   guard.unlock();
-  if (!fence.is_reached()) post(stream, [] {}, fence);
+ if (const SharedEvent* shared = event->shared) post(stream, [shared, record = shared->recorded.load()] { shared->wait_for(record); });
+ if (!fence.is_reached()) post(stream, [] {}, fence);
 }
 
 }  // namespace cuvet::cpu::runtime
@@ -66,7 +68,8 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   return api([&] {
     require(event && (flags & ~(cudaEventBlockingSync | cudaEventDisableTiming | cudaEventInterprocess)) == 0);
     require((flags & cudaEventInterprocess) == 0 || (flags & cudaEventDisableTiming) != 0);
-    *event = Events::instance().add(std::make_shared<Event>(Event{.device = this_thread().device, .flags = flags}));
+    SharedEvent* shared = (flags & cudaEventInterprocess) != 0 ? make_shared_event() : nullptr;
+*event = Events::instance().add(std::make_shared<Event>(Event{this_thread().device, flags, shared}));
   });
 }
 
@@ -99,7 +102,7 @@ cudaError_t cudaEventQuery(cudaEvent_t handle) {
   const cudaError_t status = api([&] {
     const Event event = snapshot(handle);
     forbid_during_capture();
-    ready = event.fence.is_reached();
+    ready = event.fence.is_reached() && (!event.shared || event.shared->completed >= event.shared->recorded);
     device_at(event.device).use_results();
   });
   return status == cudaSuccess && !ready ? cudaErrorNotReady : status;
@@ -110,6 +113,7 @@ cudaError_t cudaEventSynchronize(cudaEvent_t handle) {
     const Event event = snapshot(handle);
     forbid_during_capture();
     event.fence.wait();
+if (event.shared) event.shared->wait_for(event.shared->recorded);
     device_at(event.device).use_results();
   });
 }

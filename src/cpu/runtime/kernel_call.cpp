@@ -14,22 +14,6 @@ bool fits(const instrument::Dim3& size, const instrument::Dim3& most) {
   return size.x - 1 < most.x && size.y - 1 < most.y && size.z - 1 < most.z;
 }
 
-void check_limits(const KernelCall& call) {
-  const Function& function = *call.function;
-  const auto& [grid, block, dynamic_shared_bytes] = call.shape;
-  require(fits(grid, kMaxGrid) && fits(block, kMaxBlock) && block.count() <= kMaxThreadsPerBlock);
-  require(block.count() <= function.declared_max_threads && function.required_block.value_or(block) == block);
-  require(int64_t{dynamic_shared_bytes} <= function.max_dynamic_shared_bytes(call.device));
-  require(function.executable.local_bytes() <= kMaxStackBytes);
-  constexpr uint64_t kThreadsThatAlwaysFit = 256;
-  require(
-      block.count() <= kThreadsThatAlwaysFit || std::cmp_less_equal(block.count(), function.max_threads_per_block()),
-      cudaErrorLaunchOutOfResources);
-  if (!call.cooperative) return;
-  const uint64_t resident = resident_blocks(function, static_cast<int>(block.count()), dynamic_shared_bytes);
-  require(grid.count() <= resident * kMultiprocessors, cudaErrorCooperativeLaunchTooLarge);
-}
-
 // The driver API can pass the whole parameter block, in a list of keys and values.
 std::span<const std::byte> packed_parameters(void** extra) {
   const std::byte* data = nullptr;
@@ -72,39 +56,23 @@ std::shared_ptr<KernelCall> make_call(const cudaKernelNodeParamsV2& parameters, 
   return call;
 }
 
-cudaError_t status_of(Outcome outcome) {
-  switch (outcome) {
-    case Outcome::finished:
-      return cudaSuccess;
-    case Outcome::illegal_address:
-      return cudaErrorIllegalAddress;
-    case Outcome::misaligned_address:
-      return cudaErrorMisalignedAddress;
-    case Outcome::failed_assertion:
-      return cudaErrorAssert;
-    case Outcome::endless:
-      return cudaErrorLaunchTimeout;
-    default:
-      return cudaErrorLaunchFailure;
-  }
-}
-
-void execute(const KernelCall& call, instrument::LaunchMonitor* monitor) {
-  Gpu& device = device_at(call.device);
-  try {
-    if (device.failure() == cudaSuccess) {
-      device.record_failure(status_of(call.function->executable.run(
-          {call.shape, call.parameters, call.variable_addresses, &device, monitor, call.cooperative})));
-    }
-  } catch (const Unsupported& error) {
-    refuse_kernel(*call.function->kernel->module, error);
-  } catch (const Failure& failure) {
-    device.record_failure(failure.status);
-  }
-  if (monitor) monitor->finish();
-}
-
 }  // namespace
+
+void check_limits(const KernelCall& call) {
+  const Function& function = *call.function;
+  const auto& [grid, block, dynamic_shared_bytes] = call.shape;
+  require(fits(grid, kMaxGrid) && fits(block, kMaxBlock) && block.count() <= kMaxThreadsPerBlock);
+  require(block.count() <= function.declared_max_threads && function.required_block.value_or(block) == block);
+  require(int64_t{dynamic_shared_bytes} <= function.max_dynamic_shared_bytes(call.device));
+  require(function.executable.local_bytes() <= kMaxStackBytes);
+  constexpr uint64_t kThreadsThatAlwaysFit = 256;
+  require(
+      block.count() <= kThreadsThatAlwaysFit || std::cmp_less_equal(block.count(), function.max_threads_per_block()),
+      cudaErrorLaunchOutOfResources);
+  if (!call.cooperative) return;
+  const uint64_t resident = resident_blocks(function, static_cast<int>(block.count()), dynamic_shared_bytes);
+  require(grid.count() <= resident * kMultiprocessors, cudaErrorCooperativeLaunchTooLarge);
+}
 
 Operation kernel_operation(const cudaKernelNodeParamsV2& parameters, bool cooperative) {
   const auto call = make_call(parameters, cooperative);

@@ -16,6 +16,11 @@ struct KernelCall {
   bool cooperative = false;
 };
 
+// Fails as a GPU would fail the launch.
+void check_limits(const KernelCall& call);
+// Returns when the kernel has ended, and all that it launched (kernel_run.cpp).
+void execute(const KernelCall& call, instrument::LaunchMonitor* monitor);
+
 // For a graph node.
 Operation kernel_operation(const cudaKernelNodeParamsV2& parameters, bool cooperative);
 // Runs it in stream order, or captures it.

@@ -65,6 +65,7 @@ void Memory::register_host(const Block& block) {
 void Memory::give_back(const Block& block) {
   if (block.kind == BlockKind::kRegistered) return;
   if (block.managed) forget_advice(block);
+  if (block.kind == BlockKind::kImported) make_private_again(block.base, block.size_bytes);
   used_bytes_[block.device] -= charged_bytes(block);
   arena_.give(side_of(block), block.base, block.size_bytes);
 }

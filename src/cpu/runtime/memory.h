@@ -18,6 +18,7 @@ enum class BlockKind : uint8_t {
   kVariable,  // a module's
   kArray,
   kHeap,  // behind malloc in kernels
+  kImported,  // from another process
   kManaged,
   kPinned,
   kRegistered,
@@ -80,6 +81,9 @@ uint64_t allocate_or_wait(const Block& block);
 
 // Frees a pooled or graph block, at once or in stream order (pool.cpp).
 void free_stream_ordered(const Block& block);
+
+// Puts pages of our own under an imported block again (interprocess.cpp).
+void make_private_again(uint64_t base, uint64_t size_bytes);
 
 // Forgets the advice given for a managed block (managed.cpp).
 void forget_advice(const Block& block);

@@ -107,7 +107,7 @@ Attributes attributes_of(const cudaDeviceProp& p) {
         cudaDevAttrStreamPrioritiesSupported, cudaDevAttrGlobalL1CacheSupported, cudaDevAttrLocalL1CacheSupported,
         cudaDevAttrManagedMemory, cudaDevAttrConcurrentManagedAccess, cudaDevAttrComputePreemptionSupported,
         cudaDevAttrCanUseHostPointerForRegisteredMem, cudaDevAttrCooperativeLaunch, cudaDevAttrHostRegisterSupported,
-        cudaDevAttrHostRegisterReadOnlySupported, cudaDevAttrMemoryPoolsSupported}) {
+        cudaDevAttrHostRegisterReadOnlySupported, cudaDevAttrMemoryPoolsSupported, cudaDevAttrIpcEventSupport}) {
     a[feature] = 1;
   }
   return a;
@@ -146,7 +146,7 @@ cudaDeviceProp properties_of(const Gpu& device) {
   p.canMapHostMemory = p.concurrentKernels = p.unifiedAddressing = p.streamPrioritiesSupported = 1;
   p.globalL1CacheSupported = p.localL1CacheSupported = p.managedMemory = p.concurrentManagedAccess = 1;
   p.computePreemptionSupported = p.canUseHostPointerForRegisteredMem = p.cooperativeLaunch = 1;
-  p.hostRegisterSupported = p.hostRegisterReadOnlySupported = p.memoryPoolsSupported = 1;
+  p.hostRegisterSupported = p.hostRegisterReadOnlySupported = p.memoryPoolsSupported = p.ipcEventSupported = 1;
   set_texture_limits(p);
   return p;
 }

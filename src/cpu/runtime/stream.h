@@ -37,9 +37,20 @@ struct Stream : std::enable_shared_from_this<Stream> {
   bool is_blocking() const { return (flags & cudaStreamNonBlocking) == 0; }
 };
 
+// What other processes see of an event: how often it has been recorded, and how far their streams have come.
+struct SharedEvent {
+  std::atomic<uint64_t> recorded = 0, completed = 0;
+
+  void wait_for(uint64_t record) const;
+};
+
+// In device memory, until the device is reset (interprocess.cpp).
+SharedEvent* make_shared_event();
+
 struct Event {
   int device = 0;
   unsigned flags = 0;
+  SharedEvent* shared = nullptr;
   // Of the latest record.
   Fence fence;
   std::shared_ptr<Clock::time_point> time;

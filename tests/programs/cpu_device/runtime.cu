@@ -197,6 +197,7 @@ cudaGraph_t forked_capture(cudaStream_t stream, int* values, int amount) {
   twice<<<1, 1, 0, stream>>>(scratch);
   OK(cudaMemcpyAsync(values, scratch, sizeof(int), cudaMemcpyDeviceToDevice, stream));
   OK(cudaFreeAsync(scratch, stream));
+  OK(cudaStreamDestroy(side));
   OK(cudaStreamEndCapture(stream, &graph));
   return graph;
 }
@@ -321,6 +322,37 @@ void forked_child() {
   EXPECT(take(value) == 1);
 }
 
+void shared_with_child() {
+  struct {
+    cudaIpcMemHandle_t memory;
+    cudaIpcEventHandle_t event;
+  } handles;
+  int ends[2], status, *values;
+  cudaEvent_t ready;
+  OK(pipe(ends));
+  if (fork() == 0) {
+    EXPECT(read(ends[0], &handles, sizeof handles) == sizeof handles);
+    OK(cudaIpcOpenMemHandle((void**)&values, handles.memory, cudaIpcMemLazyEnablePeerAccess));
+    OK(cudaIpcOpenEventHandle(&ready, handles.event));
+    OK(cudaStreamWaitEvent(nullptr, ready));
+    twice<<<1, 1>>>(values);
+    OK(cudaDeviceSynchronize());
+    OK(cudaIpcCloseMemHandle(values));
+    std::exit(0);
+  }
+  values = zeros(1);
+  add<<<1, 1>>>(values, 1);
+  OK(cudaEventCreateWithFlags(&ready, cudaEventInterprocess | cudaEventDisableTiming));
+  OK(cudaIpcGetMemHandle(&handles.memory, values));
+  OK(cudaIpcGetEventHandle(&handles.event, ready));
+  OK(cudaLaunchHostFunc(nullptr, [](void*) { usleep(300000); }, nullptr));
+  add<<<1, 1>>>(values, 2);
+  OK(cudaEventRecord(ready));
+  EXPECT(write(ends[1], &handles, sizeof handles) == sizeof handles);
+  wait(&status);
+  EXPECT(status == 0 && take(values) == 6);
+}
+
 // Uses the device before main and after it.
 struct Lifelong {
   int* value = std::getenv("LIFELONG") ? zeros(1) : nullptr;
@@ -396,7 +428,7 @@ int main(int, char** argv) {
       SCENARIO(large_copies), SCENARIO(legacy_stream_order), SCENARIO(pageable_upload_is_staged),
       SCENARIO(events_and_callbacks), SCENARIO(threads), SCENARIO(variables), SCENARIO(registered_memory),
       SCENARIO(captured_graph), SCENARIO(built_graph), SCENARIO(graph_loop), SCENARIO(linked_module),
-      SCENARIO(random_numbers), SCENARIO(printing), SCENARIO(forked_child), SCENARIO(outside_main),
+      SCENARIO(random_numbers), SCENARIO(printing), SCENARIO(forked_child), SCENARIO(shared_with_child), SCENARIO(outside_main),
       SCENARIO(register_limit), SCENARIO(memory_limit), SCENARIO(peers), SCENARIO(no_peer_access)};
   scenarios.at(argv[1])();
   std::puts("ok");
