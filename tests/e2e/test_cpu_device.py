@@ -23,6 +23,11 @@ def test_status_codes_equal_a_gpus(topic):
     assert run(program, topic, options=UNCHECKED).stdout.splitlines() == recorded.splitlines()
 
 
+def test_every_topic_is_recorded():
+    program = build("cpu_statuses/statuses.cu", flags=["-w", "-lcuda"])
+    assert sorted(run(program).stdout.split()) == TOPICS
+
+
 def samples(text):
     lines = (line.split(":") for line in text.splitlines())
     return {name: [float(value) for value in values.split()] for name, values in lines}

@@ -120,6 +120,12 @@ inline void driver() {
   S(cuCtxDestroy(context));
   S(cuMemAlloc(&memory, 16));
   S(cudaGetLastError());
+  cudaDriverEntryPointQueryResult found;
+  S(cudaGetDriverEntryPointByVersion("cuNoSuchFunction", &out, 12000, cudaEnableDefault, &found));
+  S(int(found));
+  S(cudaGetDriverEntryPointByVersion("cuDeviceGet", &out, 99000, cudaEnableDefault, &found));
+  S(cudaGetDriverEntryPointByVersion("cuDeviceGet", &out, 12000, cudaEnableDefault, &found));
+  S(((decltype(&cuDeviceGet))out)(&gpu, 99));
   S(cudaFree(nullptr));
   S(cuDevicePrimaryCtxRetain(&context, gpu));
   S(cuCtxGetCurrent(&current));
