@@ -31,6 +31,14 @@ constexpr uint64_t local_position(unsigned lane, uint64_t offset) {
 struct Bounds {
   int64_t low = 0, high = 0, offset = 0;
   uint64_t root = 0;
+  // The same for single accesses of the operation's size: the first aligned address, and how many there are.
+  int64_t first = 0;
+  uint64_t count = 0;
+
+  Bounds for_size(int64_t bytes) const {
+    const int64_t aligned = (low + bytes - 1) & -bytes;
+    return {low, high, offset, root, aligned, static_cast<uint64_t>(std::max<int64_t>(high - aligned, 0) / bytes)};
+  }
 };
 
 // How a service is given a warp's addresses: base + scale * index, with the indices packed in the first slot.
@@ -69,19 +77,33 @@ struct BlockContext {
   uint64_t (*nanoseconds)();
 };
 
+inline constexpr unsigned kPrefetchSites = 32;
+
 struct WarpContext {
-  uint32_t live;   // lanes that have not exited
-  uint32_t owned;  // those of them that the running strand holds: see block.h
-  uint32_t index;  // in its block
-  uint32_t frame;  // where the running function's frame begins in local memory
+  // In a ring: where its stack stands, and the warp that runs after it.
+  void* position;
+  WarpContext* next;
+  uint32_t barrier;  // the operation at which it passed on
+  uint32_t live;     // lanes that have not exited
+  uint32_t owned;    // those of them that the running strand holds: see block.h
+  uint32_t index;    // in its block
+  uint32_t frame;    // where the running function's frame begins in local memory
   std::byte* local;
   BlockContext* block;
   alignas(64) uint32_t thread[3][kLanes];
+  uint64_t last_address[kPrefetchSites];
+};
+
+// How a block's warps take turns.
+enum class Turns : uint8_t {
+  straight,  // none ever waits, so each runs to its end
+  ring,      // they wait only at whole-block barriers, with all their lanes: each passes on to the next, inline
+  strands,   // anything else: see block.h
 };
 
 struct Code {
   void (*run_warp)(WarpContext* warp) = nullptr;
-  bool yields = false;  // whether a warp can have to wait for others
+  Turns turns = Turns::straight;
 };
 
 }  // namespace cuvet::cpu

@@ -165,10 +165,9 @@ std::optional<Place> locate(WarpState& warp, unsigned lane, const Request& reque
     violation.object_freed = object.freed;
     violation.object_name = object.name;
   }
-  block.report(warp, lane, request.operation, violation);
+  if (block.count_refusal(warp, lane, request.operation)) block.report(warp, lane, request.operation, violation);
   if (!grid.launch.monitor || grid.program.checks == Checks::none)
     grid.end(inside ? Outcome::misaligned_address : Outcome::illegal_address);
-  block.count_refusal();
   return std::nullopt;
 }
 

@@ -51,7 +51,9 @@ void Block::prepare(Grid& launched) {
   const size_t shared_bytes =
       whole_pages(launched.program.dynamic_shared_offset + launch.shape.dynamic_shared_bytes + kSlackBytes);
   const size_t warp_bytes = whole_pages(launched.sizes.native_stack_bytes + launched.sizes.local_bytes) + kStaggerBytes;
-  if (const size_t needed = shared_bytes + (launched.yields ? warp_count : 1) * warp_bytes; needed > memory_bytes_) {
+  // The first stack is for the loop over the blocks.
+  const bool straight = launched.turns == Turns::straight;
+  if (const size_t needed = shared_bytes + (straight ? 1 : warp_count + 1) * warp_bytes; needed > memory_bytes_) {
     void* mapped = mmap(nullptr, needed, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (mapped == MAP_FAILED) throw Unsupported("a block whose stacks do not fit this machine's memory", ptx::kNone);
     madvise(mapped, needed, MADV_NOHUGEPAGE);
@@ -74,11 +76,11 @@ void Block::prepare(Grid& launched) {
       .poll = poll_service,
       .nanoseconds = nanoseconds_now};
 
+  first_stack_top_ = memory_ + shared_bytes + launched.sizes.native_stack_bytes;
   warps_.resize(warp_count);
   for (uint32_t number = 0; number < warp_count; ++number) {
     WarpState& warp = warps_[number];
-    warp.stack_top =
-        memory_ + shared_bytes + (launched.yields ? number : 0) * warp_bytes + launched.sizes.native_stack_bytes;
+    warp.stack_top = first_stack_top_ + (straight ? 0 : number + 1) * warp_bytes;
     warp.local = warp.stack_top;
     if (shape == shape_) continue;
     warp.index = number;
@@ -99,7 +101,7 @@ void Block::start(uint64_t number, uint64_t count) {
   index[2] = number / grid[0] / grid[1];
   multiprocessor = number % multiprocessors;
   blocks_left_ = count;
-  if (grid_->yields) start_warps();
+  if (grid_->turns == Turns::strands) start_warps();
 }
 
 void Block::advance_index() {
@@ -183,8 +185,9 @@ void Block::suspend(Strand::State state) {
 }
 
 Block::Progress Block::resume() {
-  if (!grid_->yields) {
-    cuvet_switch_stack(&scheduler_, prepare_stack(warps_[0].stack_top, run_straight, this));
+  if (grid_->turns != Turns::strands) {
+    cuvet_switch_stack(&scheduler_,
+                       prepare_stack(first_stack_top_, grid_->turns == Turns::ring ? run_ring : run_straight, this));
     return Progress::finished;
   }
   worked_ = false;
@@ -244,8 +247,11 @@ void Block::leave_if_ended() {
   cuvet_switch_stack(&unused, scheduler_);
 }
 
-void Block::count_refusal() {
+bool Block::count_refusal(const WarpState& warp, unsigned lane, uint32_t number) {
+  if (refusals_ == 0) refused_lanes_.clear();
   if (++refusals_ > kMostRefusals) grid_->end(Outcome::finished);
+  uint32_t& lanes = refused_lanes_[{number, warp.index}];
+  return (std::exchange(lanes, lanes | 1U << lane) >> lane & 1) == 0;
 }
 
 instrument::ThreadId Block::thread_id(const WarpState& warp, unsigned lane) const {

@@ -74,8 +74,10 @@ class Block : public BlockContext {
   void yield_in_loop(WarpState& warp, uint32_t operation, uint32_t mask, uint64_t rounds, bool only_waits);
   // Leaves the strand for good if the launch has ended.
   void leave_if_ended();
-  // Ends the launch when a warp has been refused so often that its loop will not end.
-  void count_refusal();
+  // Returns whether it is the thread's first at this operation. Ends the launch when a block has been refused so often
+  // that
+  // its loop will not end.
+  bool count_refusal(const WarpState& warp, unsigned lane, uint32_t operation);
 
  private:
   struct Barrier {
@@ -85,6 +87,8 @@ class Block : public BlockContext {
   static constexpr unsigned kBarriers = 16;
 
   static void run_straight(void* block);
+  static void run_ring(void* block);
+  static void run_in_ring(WarpContext* warp);
   static void run_strand(void* warp);
   void advance_index();
   void start_warps();
@@ -100,7 +104,7 @@ class Block : public BlockContext {
   bool settle();
 
   Grid* grid_ = nullptr;
-  std::byte* memory_ = nullptr;
+  std::byte *memory_ = nullptr, *first_stack_top_ = nullptr;
   size_t memory_bytes_ = 0;
   instrument::Dim3 shape_{0, 0, 0};
   std::vector<Bounds> bounds_;
@@ -110,7 +114,8 @@ class Block : public BlockContext {
   std::array<Barrier, kBarriers> barriers_{};
   unsigned live_warps_ = 0;
   uint64_t blocks_left_ = 0, refusals_ = 0;
-  uint32_t split_mask_ = 0;  // the lanes that the current strand wants to keep
+  std::map<std::pair<uint32_t, uint32_t>, uint32_t> refused_lanes_;  // by operation and warp
+  uint32_t split_mask_ = 0;                                          // the lanes that the current strand wants to keep
   bool has_split_ = false, worked_ = false;
   void* scheduler_ = nullptr;
 };

@@ -47,7 +47,7 @@ Grid::Grid(const Program& source, const Launch& request, const Service* table, W
       launch(request),
       services(table),
       sizes(needs),
-      yields(first_code.yields),
+      turns(first_code.turns),
       run_warp(first_code.run_warp) {}
 
 uint64_t Grid::blocks_left() const {
@@ -65,7 +65,7 @@ void Grid::work(const std::function<void()>& between_blocks) {
   if (blocks_left() == 0) return;
   const DefaultFloatingPoint mode;
   ++busy_workers_;
-  if (program.polls)
+  if (turns == Turns::strands && program.polls)
     work_yielding(between_blocks);
   else
     work_straight(between_blocks);

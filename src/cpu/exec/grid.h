@@ -39,7 +39,7 @@ class Grid {
   const Launch& launch;
   const Service* const services;
   const WarpSizes sizes;
-  const bool yields;
+  const Turns turns;
   std::atomic<void (*)(WarpContext*)> run_warp;  // replaced when better code is ready
   alignas(64) uint32_t workspace[16] = {};       // for cooperative groups' grid barrier
 

@@ -52,7 +52,7 @@ class LaneAccess {
     const unsigned first = std::countr_zero(mask);
     const std::optional<Place> place = judge(first);
     if (place && place->space != ptx::Space::local) {
-      bounds_ = place->bounds;
+      bounds_ = place->bounds.for_size(kBytes);
       return mask;
     }
     const uint32_t lanes = place ? lanes_inside(place->bounds, kBytes) & mask : 1U << first;

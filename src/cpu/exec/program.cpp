@@ -98,9 +98,9 @@ bool finds_recursion(const Program& program, uint32_t function, std::map<uint32_
   return false;
 }
 
-// Accesses from one fixed root share their bounds; any other has its own.
+// Accesses of one size from one fixed root share their bounds; any other has its own.
 void assign_bounds(Program& program) {
-  std::map<std::tuple<Root::Kind, uint32_t, uint32_t, Space>, uint32_t> known;
+  std::map<std::tuple<Root::Kind, uint32_t, uint32_t, Space, uint32_t>, uint32_t> known;
   for (uint32_t number = 0; Operation & operation : program.operations) {
     ++number;
     if (!operation.is_access()) continue;
@@ -113,7 +113,8 @@ void assign_bounds(Program& program) {
     }
     const Root& root = operation.root;
     const bool fixed = root.kind != Root::Kind::unknown && root.kind != Root::Kind::reg;
-    const std::tuple key{root.kind, fixed ? root.index : number, operation.function, operation.space};
+    const std::tuple key{root.kind, fixed ? root.index : number, operation.function, operation.space,
+                         operation.size_bytes()};
     operation.bounds = known.emplace(key, known.size()).first->second;
   }
   program.bounds_count = known.size();

@@ -50,9 +50,8 @@ class LlvmCompiler : public Compiler {
     llvm::Function* entry = lower_kernel(kernel);
     entry->setName("run_" + key);
     entry->setLinkage(llvm::GlobalValue::ExternalLinkage);
-    llvm::Constant* yields = llvm::ConstantInt::get(llvm::Type::getInt8Ty(context), kernel.yields);
-    llvm::cast<llvm::GlobalVariable>(module.getOrInsertGlobal("yields_" + key, yields->getType()))
-        ->setInitializer(yields);
+    llvm::Constant* turns = llvm::ConstantInt::get(llvm::Type::getInt8Ty(context), static_cast<uint8_t>(kernel.turns));
+    llvm::cast<llvm::GlobalVariable>(module.getOrInsertGlobal("turns_" + key, turns->getType()))->setInitializer(turns);
     const std::string object = machine_.compile(llvm::wrap(&module), tier);
     write_cached(report::settings().cache, key, object);
     return load(key, object);
@@ -69,7 +68,7 @@ class LlvmCompiler : public Compiler {
     if (code.run_warp) return code;
     machine_.load(object);
     return code = {reinterpret_cast<void (*)(WarpContext*)>(machine_.find("run_" + key)),
-                   *static_cast<const bool*>(machine_.find("yields_" + key))};
+                   *static_cast<const Turns*>(machine_.find("turns_" + key))};
   }
 
   Machine machine_;

@@ -21,7 +21,7 @@ struct KernelCode {
   llvm::Module& module;
   std::map<uint32_t, llvm::Function*> functions;
   bool may_split = false;  // a warp can wait while some of its lanes are parked
-  bool yields = false;
+  Turns turns = Turns::straight;
   bool counts_exits = false;
 
   bool has_feature(llvm::StringRef name) const { return features.contains(("+" + name + ",").str()); }
@@ -41,6 +41,14 @@ class Emitter : public llvm::IRBuilder<> {
   uint32_t block_index = 0, instruction_index = 0;
   Value* active = nullptr;  // the mask, less the lanes that the instruction's guard excludes
 
+  Value* lane = nullptr;  // set while a loop runs for one lane at a time; all values are scalars then
+  std::set<std::tuple<uint32_t, uint32_t, int64_t>> prefetched;  // by block, register and line
+
+  // For accesses that an earlier one has tested along with itself: the verdict, and the data at offset 0 of their
+  // register.
+  std::map<const Operation*, std::pair<Value*, Value*>> tested;
+
+  bool computes_scalar() const { return lane || classes.computes_uniform(instruction_index); }
   const Operation& operation() const { return flow.operations[instruction_index]; }
   const ptx::Instruction& instruction() const { return *operation().instruction; }
   [[noreturn]] void refuse() const { flow.program.refuse(instruction()); }

@@ -20,6 +20,7 @@ constexpr unsigned kShortestRow = 8;
 struct Range {
   Value *low, *high, *memory;
   Value* root = nullptr;
+  Value* bounds = nullptr;  // where they were loaded from, if they are not fixed
 };
 
 class AccessLowering {
@@ -58,8 +59,7 @@ class AccessLowering {
       return uniform && !root_ ? lower_local() : write_results(call_service());
     if (!optimized || operation_.element_bytes > 8) return write_results(call_service());
     if (uniform) return lower_scalar();
-    if (stride.row >= kShortestRow && (stride.step == size_ || (stride.step == 0 && loads_)) &&
-        *stride.step % address_.scale == 0)
+    if (runs_in_rows(operation_, stride) && *stride.step % address_.scale == 0)
       return lower_rows(stride.row, *stride.step);
     if (e_.kernel.has_feature("avx512f") && operation_.element_bytes >= 4) return lower_gather();
     write_results(call_service());
@@ -107,7 +107,7 @@ class AccessLowering {
     e_.branch(good, fast, slow, Emitter::Odds::likely);
     e_.SetInsertPoint(fast);
     Values results = inline_form();
-    const bool scalar = loads_ && e_.classes.computes_uniform(e_.instruction_index);
+    const bool scalar = loads_ && e_.computes_scalar();
     for (Value*& result : results) result = scalar ? result : e_.splat(result);
     e_.CreateBr(done);
     e_.SetInsertPoint(slow);
@@ -143,7 +143,7 @@ class AccessLowering {
     return {e_.field(e_.getInt64Ty(), bounds, offsetof(Bounds, low)),
             e_.field(e_.getInt64Ty(), bounds, offsetof(Bounds, high)),
             e_.field(e_.getPtrTy(), bounds, offsetof(Bounds, offset)),
-            root_ ? e_.field(e_.getInt64Ty(), bounds, offsetof(Bounds, root)) : nullptr};
+            root_ ? e_.field(e_.getInt64Ty(), bounds, offsetof(Bounds, root)) : nullptr, bounds};
   }
 
   Value* root_matches(const Range& range) {
@@ -156,6 +156,13 @@ class AccessLowering {
 
   // Signed, so that no address near zero can wrap into the range.
   Value* holds(const Range& range, Value* start, int64_t bytes) {
+    if (range.bounds && bytes == size_) {
+      // One comparison: the rotation turns a misaligned distance into a huge one.
+      Value* distance = e_.CreateSub(start, e_.field(e_.getInt64Ty(), range.bounds, offsetof(Bounds, first)));
+      Value* element = e_.CreateIntrinsic(llvm::Intrinsic::fshr, e_.getInt64Ty(),
+                                          {distance, distance, number(std::countr_zero(static_cast<uint64_t>(size_)))});
+      return e_.CreateICmpULT(element, e_.field(e_.getInt64Ty(), range.bounds, offsetof(Bounds, count)));
+    }
     return e_.CreateAnd({e_.CreateICmpSGE(start, range.low),
                          e_.CreateICmpSLE(start, e_.CreateSub(range.high, number(bytes))), is_aligned(start)});
   }
@@ -193,12 +200,49 @@ class AccessLowering {
     either(holds(stack, offset, size_), [&] { return move_local(offset); });
   }
 
-  void lower_scalar() {
+  // This access, and those after it in the block that differ only in a constant offset, as in an unrolled loop.
+  llvm::SmallVector<const Operation*> neighbours() const {
+    constexpr int64_t kFarthestBytes = 256;
+    llvm::SmallVector<const Operation*> found{&operation_};
+    const ptx::Operand& base = operation_.address->parts[0];
+    if (root_ || e_.instruction().guard || base.kind != ptx::Operand::Kind::reg ||
+        ptx::bits_of(e_.flow.type_of(base.index)) != 64)
+      return found;
+    const auto end = std::ranges::find_if(e_.flow.blocks, [&](const FlowBlock& block) {
+                       return block.first <= e_.instruction_index && e_.instruction_index < block.end;
+                     })->end;
+    for (uint32_t i = e_.instruction_index + 1; i < end && !llvm::is_contained(e_.flow.uses[i - 1].writes, base.index);
+         ++i) {
+      const Operation& later = e_.flow.operations[i];
+      if (!later.is_access() || later.bounds != operation_.bounds || later.instruction->guard) continue;
+      const int64_t distance = later.address->value - operation_.address->value;
+      if (later.address->parts[0].kind == base.kind && later.address->parts[0].index == base.index &&
+          distance % size_ == 0 && std::abs(distance) <= kFarthestBytes)
+        found.push_back(&later);
+    }
+    return found;
+  }
+
+  void test_with_neighbours() {
     const Range known = range();
-    either(e_.CreateAnd(holds(known, address_.base, size_), root_matches(known)), [&] {
+    if (e_.lane && operation_.target == ptx::Space::global) prefetch_for_later_lanes(known);
+    const auto group = neighbours();
+    const auto [lowest, highest] =
+        std::ranges::minmax(group, {}, [](const Operation* access) { return access->address->value; });
+    Value* origin = e_.CreateSub(address_.base, number(operation_.address->value));
+    Value* good = holds(known, e_.CreateAdd(origin, number(lowest->address->value)),
+                        highest->address->value - lowest->address->value + size_);
+    const std::pair verdict{e_.CreateAnd(good, root_matches(known)), pointer(known, origin)};
+    for (const Operation* access : group) e_.tested[access] = verdict;
+  }
+
+  void lower_scalar() {
+    if (!e_.tested.contains(&operation_)) test_with_neighbours();
+    const auto [good, origin] = e_.tested.at(&operation_);
+    either(good, [&, data = e_.at(origin, operation_.address->value)] {
       Values results;
       for (unsigned i = 0; i < operation_.elements; ++i) {
-        Value* place = e_.at(pointer(known, address_.base), i * operation_.element_bytes);
+        Value* place = e_.at(data, i * operation_.element_bytes);
         if (loads_)
           results.push_back(e_.CreateAlignedLoad(element_, place, alignment()));
         else
@@ -235,10 +279,41 @@ class AccessLowering {
       starts.push_back(e_.CreateAdd(address_.base, e_.CreateMul(index, number(address_.scale))));
       good = e_.CreateAnd(good, holds(known, starts.back(), (row - 1) * step + size_));
     }
+    if (step != 0 && operation_.target == ptx::Space::global) prefetch(known, starts, row * step);
     const bool can_mask =
         operation_.elements == 1 && e_.kernel.has_feature(operation_.element_bytes >= 4 ? "avx2" : "avx512bw");
     if (!loads_ && !can_mask) good = e_.CreateAnd(good, e_.CreateICmpEQ(e_.active, e_.getInt32(kAllLanes)));
     either(good, [&] { return loads_ ? load_rows(known, starts, step) : store_rows(known, starts, can_mask); });
+  }
+
+  // A block touches a few lines here and there, too many streams for the processor to follow. But the next time that
+  // this warp is here, in its loop or in the next block, the address has most likely moved as far again.
+  void prefetch(const Range& known, const Values& starts, int64_t row_bytes) {
+    constexpr int64_t kLineBytes = 64, kStepsAhead = 2;
+    const ptx::Operand& base = operation_.address->parts[0];
+    if (!e_.prefetched.emplace(e_.block_index, base.index, (operation_.address->value + kLineBytes / 2) >> 6).second)
+      return;
+    Value* last =
+        e_.at(e_.warp, offsetof(WarpContext, last_address) + e_.prefetched.size() % kPrefetchSites * sizeof(uint64_t));
+    Value* ahead = e_.CreateMul(e_.CreateSub(starts[0], e_.CreateLoad(e_.getInt64Ty(), last)), number(kStepsAhead));
+    e_.CreateStore(starts[0], last);
+    for (Value* start : starts)
+      for (int64_t line = 0; line < row_bytes; line += kLineBytes)
+        prefetch_line(e_.at(pointer(known, e_.CreateAdd(start, ahead)), line));
+  }
+
+  // A pointer that a lane's loop moves along soon reaches the data of the next warp's lanes.
+  void prefetch_for_later_lanes(const Range& known) {
+    constexpr uint64_t kAheadBytes = 3072;
+    const ptx::Operand& base = operation_.address->parts[0];
+    if (base.kind == ptx::Operand::Kind::reg && e_.flow.blocks[e_.block_index].live_in[base.index] &&
+        e_.prefetched.emplace(e_.block_index, base.index, 0).second)
+      prefetch_line(e_.at(pointer(known, address_.base), kAheadBytes));
+  }
+
+  void prefetch_line(Value* place) {
+    e_.CreateIntrinsic(llvm::Intrinsic::prefetch, e_.getPtrTy(),
+                       {place, e_.getInt32(0), e_.getInt32(2), e_.getInt32(1)});
   }
 
   // Whole rows are inside the bounds, so inactive lanes may be loaded too.
@@ -334,6 +409,11 @@ class AccessLowering {
 };
 
 }  // namespace
+
+bool runs_in_rows(const Operation& access, Stride stride) {
+  return stride.row >= kShortestRow &&
+         (stride.step == access.size_bytes() || (stride.step == 0 && access.role == Role::load));
+}
 
 void lower_access(Emitter& e, RegisterFile& registers, Stride stride) {
   AccessLowering access(e, registers);

@@ -6,6 +6,7 @@
 
 #include <deque>
 
+#include "cpu/jit/lane_loop.h"
 #include "cpu/jit/lowering.h"
 #include "cpu/jit/polling.h"
 
@@ -68,7 +69,7 @@ class FunctionLowering {
     e_.CreateBr(starts_[0]);
     e_.SetInsertPoint(end_ = e_.new_block("end"));
     e_.CreateRetVoid();
-    for (uint32_t i = 0; i < starts_.size(); ++i) lower_block(i);
+    for (uint32_t i = 0; i < starts_.size();) i = lower_block(i);
   }
 
  private:
@@ -81,7 +82,8 @@ class FunctionLowering {
     return is_block(first) ? starts_[first] : end_;
   }
 
-  void lower_block(uint32_t index) {
+  // Returns the next block to lower.
+  uint32_t lower_block(uint32_t index) {
     const FlowBlock& block = analysis_.flow.blocks[index];
     e_.block_index = index;
     e_.when_empty = first_of({});
@@ -96,10 +98,20 @@ class FunctionLowering {
       e_.SetInsertPoint(body);
     }
     e_.set_mask(mask);
+    if (runs_lane_by_lane(e_, strides_, analysis_.polling)) return lower_by_lanes(index, block.latch);
     for (uint32_t i = block.first; i < block.end; ++i) lower_guarded(i);
     if (const auto loop = analysis_.polling.find(index); loop != analysis_.polling.end()) lower_poll(loop->second);
     e_.instruction_index = block.end;
     lower_branch(block);
+    return index + 1;
+  }
+
+  uint32_t lower_by_lanes(uint32_t header, uint32_t latch) {
+    for (const auto& [target, lanes] : lower_lane_loop(e_, registers_, [&](uint32_t i) { lower_guarded(i); }))
+      send(lanes, target, true);
+    e_.CreateBr(e_.when_empty);
+    for (uint32_t i = header + 1; i <= latch; ++i) llvm::IRBuilder<>(starts_[i]).CreateUnreachable();
+    return latch + 1;
   }
 
   void lower_guarded(uint32_t index) {
@@ -145,7 +157,7 @@ class FunctionLowering {
     if (const std::optional<Linear> linear = as_linear(analysis_.flow, instruction);
         linear && registers_.lower_linear(*linear))
       return;
-    registers_.set_lanes(analysis_.classes.computes_uniform(e_.instruction_index) ? 1 : kLanes);
+    registers_.set_lanes(e_.computes_scalar() ? 1 : kLanes);
     if (!lower_warp_aware(e_, registers_) && !lower_arithmetic(instruction, registers_)) e_.refuse();
   }
 
@@ -224,21 +236,28 @@ class FunctionLowering {
   llvm::BasicBlock* end_ = nullptr;
 };
 
+bool fits_a_ring(const Flow& flow, const Operation& barrier) {
+  const std::vector<ptx::Operand>& operands = barrier.instruction->operands;
+  return flow.program.checks != Checks::all && operands.size() == 1 && !barrier.only_arrives &&
+         flow.origin_of(operands[0]).kind == ptx::Operand::Kind::integer && flow.origin_of(operands[0]).value == 0;
+}
+
 void note_waits(KernelCode& kernel, const Analysis& analysis) {
   const Flow& flow = analysis.flow;
   for (uint32_t index = 0; index < flow.blocks.size(); ++index) {
     const bool parks = !flow.function.is_kernel || !analysis.classes.of_block(index).parked.empty();
-    if (analysis.polling.contains(index)) kernel.yields = true, kernel.may_split |= parks;
+    if (analysis.polling.contains(index)) kernel.turns = Turns::strands, kernel.may_split |= parks;
     for (uint32_t i = flow.blocks[index].first; i < flow.blocks[index].end; ++i) {
       const Operation& operation = flow.operations[i];
       const bool waits = operation.role == Role::barrier || operation.library.waits != LibraryOperation::Waits::none;
-      kernel.yields |= operation.role == Role::barrier;
+      if (operation.role == Role::barrier)
+        kernel.turns = std::max(kernel.turns, fits_a_ring(flow, operation) ? Turns::ring : Turns::strands);
       kernel.may_split |= waits && (parks || operation.instruction->guard);
       kernel.counts_exits |= waits || operation.role == Role::call;
     }
   }
-  kernel.yields |= kernel.may_split;
-  kernel.counts_exits |= kernel.yields;
+  if (kernel.may_split) kernel.turns = Turns::strands;
+  kernel.counts_exits |= kernel.turns == Turns::strands;
 }
 
 }  // namespace
@@ -253,6 +272,7 @@ llvm::Function* lower_kernel(KernelCode& kernel) {
     llvm::Function* created = llvm::Function::Create(llvm::FunctionType::get(types.getVoidTy(), parameters, false),
                                                      llvm::Function::InternalLinkage, "", kernel.module);
     created->setDoesNotThrow();
+    created->addFnAttr(llvm::Attribute::NoRedZone);
     created->addFnAttr("min-legal-vector-width", "512");
     created->addFnAttr("prefer-vector-width", "512");
     kernel.functions[index] = created;

@@ -1,4 +1,5 @@
 // What involves other lanes or other warps: barriers, shuffles and votes, and the operations of the library.
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsX86.h>
 
 #include "cpu/jit/lowering.h"
@@ -107,6 +108,24 @@ void lower_vote(Emitter& e, RegisterFile& registers) {
                                             : e.CreateOr(none, all));
 }
 
+// The twin of pass_on() in exec/ring.cpp. Every register is lost, so LLVM saves just those that are live.
+void pass_on_in_ring(Emitter& e) {
+  std::string constraints = "={rdi},{rdi},~{memory},~{flags},~{rax},~{rbx},~{rcx},~{rdx},~{rsi}";
+  const auto clobber = [&](const char* kind, int first, int end) {
+    for (int i = first; i < end; ++i) constraints += ",~{" + (kind + std::to_string(i)) + "}";
+  };
+  clobber("r", 8, 16);
+  clobber("xmm", 0, e.kernel.has_feature("avx512f") ? 32 : 16);
+  clobber("k", 0, e.kernel.has_feature("avx512f") ? 8 : 0);
+  e.CreateStore(e.getInt32(e.flow.frame.first_operation + e.instruction_index),
+                e.at(e.warp, offsetof(WarpContext, barrier)));
+  e.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(e.getPtrTy(), e.getPtrTy(), false),
+                                    "push %rbp; lea 1f(%rip), %rax; push %rax; mov %rsp, (%rdi); mov 8(%rdi), %rdi;"
+                                    "mov (%rdi), %rsp; pop %rax; jmp *%rax; 1: pop %rbp",
+                                    constraints, true),
+               e.warp);
+}
+
 // Whether every living lane that the members name is here.
 Value* members_are_here(Emitter& e, RegisterFile& registers) {
   Value* members = registers.value_of(e.instruction().operands.back(), ptx::Type::b32);
@@ -122,6 +141,7 @@ bool lanes_may_be_elsewhere(const Emitter& e) {
 }
 
 void lower_barrier(Emitter& e, RegisterFile& registers) {
+  if (e.kernel.turns == Turns::ring) return pass_on_in_ring(e);
   const ptx::Instruction& instruction = e.instruction();
   const bool reduces = e.operation().is_barrier_reduction();
   std::span<const ptx::Operand> inputs = instruction.operands;

@@ -6,6 +6,7 @@
 
 namespace cuvet::cpu {
 
+bool runs_in_rows(const Operation& access, Stride stride);
 void lower_access(Emitter& e, RegisterFile& registers, Stride stride);
 void lower_fence(Emitter& e);
 

@@ -37,6 +37,7 @@ void require(LLVMErrorRef error) {
 Machine::Machine() {
   LLVMInitializeNativeTarget();
   LLVMInitializeNativeAsmPrinter();
+  LLVMInitializeNativeAsmParser();
   if (const char* older = std::getenv("CUVET_JIT_CPU")) {
     processor_ = older;
     if (processor_ != "x86-64") features_ = "+sse4.1,+sse4.2,+popcnt,";
@@ -62,11 +63,7 @@ std::string Machine::compile(LLVMModuleRef module, Tier tier) const {
   const std::unique_ptr<LLVMOpaquePassBuilderOptions, void (*)(LLVMPassBuilderOptionsRef)> options(
       LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
   require(LLVMRunPasses(module, "verify", target.get(), options.get()));
-  require(LLVMRunPasses(module,
-                        getenv("PASSES") ? getenv("PASSES")
-                        : quick          ? kQuickPasses
-                                         : kOptimizingPasses,
-                        target.get(), options.get()));
+  require(LLVMRunPasses(module, quick ? kQuickPasses : kOptimizingPasses, target.get(), options.get()));
   if (const char* folder = std::getenv("CUVET_JIT_DUMP")) {
     size_t length = 0;
     char* failure = nullptr;

@@ -7,7 +7,8 @@ ptx::Type word_type(unsigned bits) { return bits == 64 ? ptx::Type::b64 : ptx::T
 
 }  // namespace
 
-RegisterFile::RegisterFile(Emitter& emitter) : e_(emitter), storage_(emitter.flow.register_count()) {
+RegisterFile::RegisterFile(Emitter& emitter)
+    : e_(emitter), storage_(emitter.flow.register_count()), lane_storage_(storage_) {
   // A register that is read before it is written must still hold something definite.
   for (const unsigned reg : e_.flow.blocks[0].live_in.set_bits())
     for (Value* part : {storage(reg).base, storage(reg).scalar, storage(reg).lanes})
@@ -26,7 +27,7 @@ llvm::Type* RegisterFile::element_type(ptx::Type type) {
 const RegisterFile::Storage& RegisterFile::storage(uint32_t reg) {
   Storage& known = storage_[reg];
   if (known.scalar || known.lanes) return known;
-  const Form form = e_.classes.of(reg).form;
+  const Form form = form_of(reg);
   llvm::Type* type = form == Form::wide ? e_.getInt32Ty() : element_type(e_.flow.type_of(reg));
   if (form == Form::wide) known.base = e_.variable(e_.getInt64Ty());
   if (form != Form::vector) known.scalar = e_.variable(type);
@@ -57,7 +58,7 @@ Address RegisterFile::wide_of(uint32_t reg) {
 
 Value* RegisterFile::load(uint32_t reg) {
   const Storage& parts = storage(reg);
-  switch (e_.classes.of(reg).form) {
+  switch (form_of(reg)) {
     case Form::uniform:
       return get(parts.scalar);
     case Form::vector:
@@ -76,11 +77,18 @@ void RegisterFile::store_split(uint32_t reg, Split value) {
                  parts.lanes);
 }
 
+void RegisterFile::assign(uint32_t reg, Value* value) {
+  if (form_of(reg) == Form::uniform)
+    e_.CreateStore(value, storage(reg).scalar);
+  else
+    e_.CreateStore(e_.flow.type_of(reg) == ptx::Type::pred ? e_.to_bits(value) : value, storage(reg).lanes);
+}
+
 void RegisterFile::store(uint32_t reg, Value* value) {
   const Storage& parts = storage(reg);
   const bool guarded = e_.instruction().guard.has_value(), is_vector = value->getType()->isVectorTy();
   const bool masked = guarded || e_.classes.of_block(e_.block_index).parked_live[reg];
-  const Form form = e_.classes.of(reg).form;
+  const Form form = form_of(reg);
   if (form == Form::uniform) {
     if (is_vector) value = e_.CreateExtractElement(value, e_.first_lane(e_.active));
     e_.CreateStore(guarded ? e_.CreateSelect(e_.CreateIsNull(e_.active), get(parts.scalar), value) : value,
@@ -137,8 +145,11 @@ Value* RegisterFile::value_of(const ptx::Operand& written, ptx::Type type) {
       Value* value = convert(load(operand.index), type, false);
       return operand.negated ? e_.CreateNot(value) : value;
     }
-    case Kind::special:
-      return convert(flatten(read_special(e_, operand.name)), type, false);
+    case Kind::special: {
+      Value* value = flatten(read_special(e_, operand.name));
+      return convert(e_.lane && value->getType()->isVectorTy() ? e_.CreateExtractElement(value, e_.lane) : value, type,
+                     false);
+    }
     case Kind::integer:
       if (is_real) return llvm::ConstantFP::get(element_type(type), static_cast<double>(operand.value));
       return type == ptx::Type::pred ? e_.getInt1(operand.value != 0) : convert(e_.getInt64(operand.value), type, true);
@@ -178,9 +189,9 @@ Value* RegisterFile::read_carry() { return lanes_ == 1 ? load(e_.flow.carry) : e
 void RegisterFile::write_carry(Value* carry) { store(e_.flow.carry, carry); }
 
 Split RegisterFile::split_of(const ptx::Operand& operand, unsigned bits) {
-  if (operand.kind == ptx::Operand::Kind::special && bits == 32)
+  if (operand.kind == ptx::Operand::Kind::special && bits == 32 && !e_.lane)
     if (const Split special = read_special(e_, operand.name); special.lanes) return special;
-  const Form form = operand.kind == ptx::Operand::Kind::reg ? e_.classes.of(operand.index).form : Form::vector;
+  const Form form = operand.kind == ptx::Operand::Kind::reg ? form_of(operand.index) : Form::vector;
   if (form == Form::split) return {get(storage(operand.index).scalar), get(storage(operand.index).lanes)};
   if (form == Form::wide) {
     Address wide = wide_of(operand.index);
@@ -194,7 +205,7 @@ Split RegisterFile::split_of(const ptx::Operand& operand, unsigned bits) {
 Address RegisterFile::address_of(const ptx::Operand& address) {
   const ptx::Operand& base = address.parts.at(0);
   const bool in_register = base.kind == ptx::Operand::Kind::reg;
-  if (in_register && e_.classes.of(base.index).form == Form::wide) {
+  if (in_register && form_of(base.index) == Form::wide) {
     Address wide = wide_of(base.index);
     wide.base = e_.CreateAdd(wide.base, e_.getInt64(address.value));
     return wide;
@@ -226,7 +237,7 @@ void RegisterFile::lower_wide(const Linear& linear) {
 }
 
 bool RegisterFile::lower_linear(const Linear& linear) {
-  const Form form = e_.classes.of(linear.result->index).form;
+  const Form form = form_of(linear.result->index);
   if (form == Form::wide) return lower_wide(linear), true;
   if (form != Form::split || linear.term_bits < linear.bits) return false;
 

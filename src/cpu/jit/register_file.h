@@ -41,11 +41,17 @@ class RegisterFile : public Registers {
   // Computes a linear instruction without mixing scalar and vector parts. Returns false if that would gain nothing.
   bool lower_linear(const Linear& linear);
 
+  // Sets the registers aside for fresh scalars, while Emitter::lane is set, and brings them back.
+  void swap_lane_registers() { std::swap(storage_, lane_storage_); }
+  // Replaces the value in every lane.
+  void assign(uint32_t reg, Value* value);
+
  private:
   struct Storage {
     Value *base = nullptr, *scalar = nullptr, *lanes = nullptr;
   };
 
+  Form form_of(uint32_t reg) const { return e_.lane ? Form::uniform : e_.classes.of(reg).form; }
   llvm::Type* element_type(ptx::Type type);
   const Storage& storage(uint32_t reg);
   Value* get(Value* variable) {
@@ -61,7 +67,7 @@ class RegisterFile : public Registers {
 
   Emitter& e_;
   unsigned lanes_ = kLanes;
-  std::vector<Storage> storage_;
+  std::vector<Storage> storage_, lane_storage_;
 };
 
 }  // namespace cuvet::cpu
