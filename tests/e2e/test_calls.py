@@ -71,3 +71,11 @@ def test_correct_twins_are_silent(program, flags, device):
     result = run_scenario(program, device=device, flags=flags)
     result.assert_clean()
     assert result.stdout == "ok\n"
+
+
+@pytest.mark.gpu
+def test_buffer_that_an_unchecked_library_fills_raises_no_alarm():
+    result = run(build("calls/fft_then_blas.cu", flags=[*DEBUG, "-lcublas", "-lcufft"]), device="gpu")
+    result.assert_clean()
+    assert result.stdout == "ok\n"
+    assert any("cufft" in entry["what"].lower() for entry in result.unchecked), result.stderr
