@@ -14,6 +14,7 @@
 #include "check/rules.h"
 #include "check/statuses.h"
 #include "check/wording.h"
+#include "host/freed.h"
 #include "host/mapping.h"
 #include "report/settings.h"
 
@@ -34,8 +35,11 @@ void locate_outside_blocks(Target& target, BackEnd& back_end) {
   };
   // To find that no host object is there is slow, so the likelier side is asked first.
   const Space space = target.operand->space;
-  const bool device_first = space == Space::kDevice || (space == Space::kAny && !host::find_heap_block(target.address));
-  if (device_first && ask_back_end()) return;
+  const bool in_heap = host::find_heap_block(target.address).has_value();
+  // Asked before anything allocates, which could put the block to use again.
+  const bool freed = !in_heap && host::find_freed_block(target.address);
+  const bool device_first = space == Space::kDevice || freed || (space == Space::kAny && !in_heap);
+  if ((device_first && ask_back_end()) || freed) return;
   const host::Object object = host::find_object(target.address);
   if (object.storage != host::Object::Storage::kUnmapped) {
     target.where = Target::Where::kHost;

@@ -5,6 +5,7 @@
 #include "check/lifetimes.h"
 #include "check/rules.h"
 #include "check/wording.h"
+#include "host/freed.h"
 #include "host/mapping.h"
 
 namespace cuvet::check {
@@ -135,10 +136,34 @@ bool is_read_only(const Target& target) {
   return host::accessible_bytes(target.address, 1, host::Permission::kWrite) == 0;
 }
 
+Finding word_freed_host_block(const Evidence& evidence, const Target& target, const host::FreedBlock& block) {
+  const std::string name = host::find_holder(block.begin, block.begin + block.size_bytes).name();
+  const std::string what = fmt::format("a {}-byte heap block", block.size_bytes);
+  Finding finding{.message = fmt::format("{} {} {} after it was freed", evidence.call().name, verb_of(*target.operand),
+                                         name.empty() ? what : fmt::format("`{}`, {},", name, what)),
+                  .help = "free it after its last use",
+                  .label = fmt::format("{} points into freed host memory", parameter_words(target))};
+  const report::Stack frames = block.freed_at ? host::Stack::of({&block.freed_at, 1}).user_frames() : report::Stack();
+  if (frames.empty())
+    finding.help = "a library freed it, as a std::vector does when it grows or goes out of scope: take the pointer anew";
+  else
+    finding.notes.push_back({"it was freed here", frames.front()});
+  return finding;
+}
+
+std::optional<Objection> check_host_lifetime(const Evidence& evidence, const Target& target) {
+  if (target.where != Target::Where::kNowhere) return std::nullopt;
+  const std::optional<host::FreedBlock> block = host::find_freed_block(target.address);
+  if (!block || evidence.state.failed_allocations->explains(target.address, false)) return std::nullopt;
+  return Objection{Kind::kUseAfterFree, &target, report::site(Kind::kUseAfterFree, block->begin, block->freed_at),
+                   [&evidence, &target, block] { return word_freed_host_block(evidence, target, *block); }, true};
+}
+
 }  // namespace
 
 std::optional<Objection> check_lifetime(const Evidence& evidence, const Target& target) {
-  if (!target.block || target.block->live()) return std::nullopt;
+  if (!target.block) return check_host_lifetime(evidence, target);
+  if (target.block->live()) return std::nullopt;
   const auto word = [&] {
     const AddressDescription block = describe(target.block, target.address);
     const bool reset = std::string_view(target.block->deallocator).find("Free") == std::string_view::npos &&

@@ -192,7 +192,7 @@ std::optional<Objection> check_device_type(const Evidence& evidence, const Targe
   if (!match || evidence.state.unseen_code != nullptr) return std::nullopt;
   if (destination && !expects_conversion(target, match->content.type, real)) return std::nullopt;
   const Content held = match->content;
-  return Objection{kMismatch, &target, report::site(kMismatch, held.type, real),
+  return Objection{kMismatch, &target, report::site(kMismatch, held.origin.stack.id(), real),
                    [&evidence, &target, wanted, held] { return word_device_type(evidence, target, wanted, held); },
                    true};
 }

@@ -1,12 +1,16 @@
 // The levels of the heap's shadow that hold blocks of 1 KiB and more, and lookup in all levels.
 #include "host/heap.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 
+#include "host/freed.h"
 #include "host/heap_shadow.h"
+#include "host/mapping.h"
 
 namespace cuvet::host {
 namespace shadow {
@@ -47,7 +51,7 @@ Region* make_region(std::uintptr_t address) {
 }
 
 // A block that starts at or below `address` decides the search in its level, since blocks do not overlap.
-std::optional<HeapBlock> nearest_small(std::uintptr_t address) {
+std::optional<HeapBlock> nearest_small(std::uintptr_t address, bool freed = false) {
   constexpr std::uintptr_t kGranule = 1 << kSmallGranuleBits;
   std::uintptr_t granule = address & ~(kGranule - 1);
   for (int step = 0; step <= 1 << (kSmallSizeBits - kSmallGranuleBits); ++step, granule -= kGranule) {
@@ -55,14 +59,14 @@ std::optional<HeapBlock> nearest_small(std::uintptr_t address) {
     if (!region && step > 0) break;
     const std::uint64_t word = region ? small_cell(*region, granule).load(std::memory_order_relaxed) : 0;
     const std::uintptr_t begin = granule + ((word & 3) << 3);
-    if (word && begin <= address)
+    if (!word || begin > address || freed == ((word & kAllocatorMask) != 0)) continue;
       return HeapBlock{begin, word >> kSizeShift & ((1 << kSmallSizeBits) - 1),
-                       static_cast<Allocator>((word >> kAllocatorShift & 3) - 1), word >> kCallerShift};
+                       freed ? Allocator::kMalloc : static_cast<Allocator>((word >> kAllocatorShift & 3) - 1), word >> kCallerShift};
   }
   return {};
 }
 
-std::optional<HeapBlock> nearest_large(int level, std::uintptr_t address) {
+std::optional<HeapBlock> nearest_large(int level, std::uintptr_t address, bool freed = false) {
   const int bits = kLevels[level].granule_bits;
   const std::size_t reach = largest_of_level[level].load(std::memory_order_relaxed);
   if (reach == 0) return {};
@@ -71,11 +75,12 @@ std::optional<HeapBlock> nearest_large(int level, std::uintptr_t address) {
     Region* region = region_of(granule << bits);
     if (!region) continue;
     const LargeCell& cell = large_cell(*region, level, granule << bits);
-    const std::uintptr_t begin = cell.begin.load(std::memory_order_acquire);
-    if (!begin || begin > address) continue;
+    const std::uintptr_t marked = cell.begin.load(std::memory_order_acquire);
+    const std::uintptr_t begin = marked & ~LargeCell::kFreed;
+    if (!begin || begin > address || freed != (marked != begin)) continue;
     const std::size_t size_bytes = cell.size_bytes.load(std::memory_order_acquire);
     const std::uintptr_t origin = cell.caller_and_allocator.load(std::memory_order_acquire);
-    if (cell.begin.load(std::memory_order_relaxed) != begin) continue;  // another thread freed it meanwhile
+    if (cell.begin.load(std::memory_order_relaxed) != marked) continue;  // another thread freed it meanwhile
     return HeapBlock{begin, size_bytes, static_cast<Allocator>(origin & 3), origin >> 2};
   }
   return {};
@@ -91,6 +96,9 @@ void record_slowly(std::uintptr_t begin, std::size_t size_bytes, Allocator alloc
       small_cell(*region, begin).store(small_word(begin, size_bytes, allocator, caller), std::memory_order_relaxed);
     return;
   }
+  // A small block that was freed here is older news than this one will be.
+  if (auto& small = small_cell(*region, begin); (small.load(std::memory_order_relaxed) & kAllocatorMask) == 0 && small.load(std::memory_order_relaxed) != 0)
+    small.store(0, std::memory_order_relaxed);
   int level = 0;
   while (level + 1 < kLevelCount && size_bytes >> kLevels[level + 1].granule_bits) ++level;
   std::size_t largest = largest_of_level[level].load(std::memory_order_relaxed);
@@ -102,11 +110,13 @@ void record_slowly(std::uintptr_t begin, std::size_t size_bytes, Allocator alloc
   cell.begin.store(begin, std::memory_order_release);
 }
 
-bool forget_large(Region& region, std::uintptr_t begin) {
+bool forget_large(Region& region, std::uintptr_t begin, std::uintptr_t caller) {
+  if (begin & LargeCell::kFreed) return false;
   for (int level = 0; level < kLevelCount; ++level) {
     LargeCell& cell = large_cell(region, level, begin);
     if (cell.begin.load(std::memory_order_relaxed) != begin) continue;
-    cell.begin.store(0, std::memory_order_release);
+    cell.begin.store(begin | LargeCell::kFreed, std::memory_order_release);
+    cell.caller_and_allocator.store(caller << 2, std::memory_order_release);
     return true;
   }
   return false;
@@ -122,6 +132,27 @@ std::optional<HeapBlock> find_heap_block(std::uintptr_t address) {
   for (int level = 0; level < shadow::kLevelCount; ++level)
     if (const auto block = shadow::nearest_large(level, address); holds(block)) return block;
   return {};
+}
+
+namespace {
+
+constinit std::uintptr_t first_break = UINTPTR_MAX;
+
+// The C++ library has made its first allocations by now, so the break is up by what the allocator holds.
+[[gnu::constructor]] void note_first_break() { first_break = reinterpret_cast<std::uintptr_t>(sbrk(0)) - mallinfo2().arena; }
+
+}  // namespace
+
+std::optional<FreedBlock> find_freed_block(std::uintptr_t address) {
+  std::optional<HeapBlock> block = shadow::nearest_small(address, true);
+  // Of the blocks that have been there, one that starts at the address is the one meant.
+  for (int level = 0; level < shadow::kLevelCount && !(block && block->begin == address); ++level)
+    if (const auto large = shadow::nearest_large(level, address, true); large && address < large->end()) block = large;
+  if (!block || address >= block->end() || find_heap_block(address)) return {};
+  // A mapping that the allocator has given back may be anyone's now; the range below the break is its own for good.
+  const bool below_break = address >= first_break && address < reinterpret_cast<std::uintptr_t>(sbrk(0));
+  if (char byte = 0; !below_break && peek(address, &byte, 1)) return {};
+  return FreedBlock{block->begin, block->size_bytes, block->allocated_at};
 }
 
 }  // namespace cuvet::host

@@ -21,12 +21,15 @@ inline constexpr int kSmallSizeBits = 10;
 inline constexpr std::size_t kSmallCells = std::size_t{1} << (kRegionBits - kSmallGranuleBits);
 inline constexpr std::size_t kLargeCells = (1 << 16) + (1 << 10) + (1 << 4) + 1;
 
-// A small block is one word: 2 bits of its start within the granule, 2 of allocator (never 0), 10 of size, and the
-// caller.
+// A small block is one word: 2 bits of its start within the granule, 2 of allocator, 10 of size, and the caller. A freed
+// block leaves its cell behind with an allocator of 0 and the caller that freed it, until another block starts there.
 inline constexpr int kAllocatorShift = 2, kSizeShift = 4, kCallerShift = kSizeShift + kSmallSizeBits;
+inline constexpr std::uint64_t kAllocatorMask = 3 << kAllocatorShift;
 
 struct LargeCell {
-  std::atomic<std::uintptr_t> begin;
+  static constexpr std::uintptr_t kFreed = 1;
+
+  std::atomic<std::uintptr_t> begin;  // plus kFreed
   std::atomic<std::size_t> size_bytes;
   std::atomic<std::uintptr_t> caller_and_allocator;
 };
@@ -40,7 +43,7 @@ struct Region {
 extern std::atomic<Region*> regions[std::size_t{1} << (kAddressBits - kRegionBits)];
 
 void record_slowly(std::uintptr_t begin, std::size_t size_bytes, Allocator allocator, std::uintptr_t caller);
-bool forget_large(Region& region, std::uintptr_t begin);
+bool forget_large(Region& region, std::uintptr_t begin, std::uintptr_t caller);
 
 [[gnu::always_inline]] inline Region* region_of(std::uintptr_t address) {
   return address >> kAddressBits ? nullptr : regions[address >> kRegionBits].load(std::memory_order_acquire);
@@ -67,14 +70,14 @@ bool forget_large(Region& region, std::uintptr_t begin);
 }
 
 // Whether a block started at `begin`.
-[[gnu::always_inline]] inline bool forget(std::uintptr_t begin) {
+[[gnu::always_inline]] inline bool forget(std::uintptr_t begin, std::uintptr_t caller = 0) {
   Region* region = region_of(begin);
   if (!region) return false;
   std::atomic<std::uint64_t>& cell = small_cell(*region, begin);
   const std::uint64_t word = cell.load(std::memory_order_relaxed);
-  if (!word || (word & 3) << 3 != (begin & 31)) [[unlikely]]
-    return forget_large(*region, begin);
-  cell.store(0, std::memory_order_relaxed);
+  if (!(word & kAllocatorMask) || (word & 3) << 3 != (begin & 31)) [[unlikely]]
+    return forget_large(*region, begin, caller);
+  cell.store(caller << kCallerShift | (word & ((1 << kCallerShift) - 1) & ~kAllocatorMask), std::memory_order_relaxed);
   return true;
 }
 

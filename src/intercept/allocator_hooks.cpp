@@ -68,7 +68,8 @@ void resolve_free(void* pointer) {
 }
 
 [[gnu::always_inline]] inline void release(void* pointer, const char* how) {
-  if (!host::shadow::forget(reinterpret_cast<std::uintptr_t>(pointer))) [[unlikely]]
+  // Inlined, this is the address that the hook returns to.
+  if (!host::shadow::forget(reinterpret_cast<std::uintptr_t>(pointer), CUVET_CALLER)) [[unlikely]]
     return release_unknown(pointer, how);
   next_free.load(std::memory_order_relaxed)(pointer);
 }
@@ -76,7 +77,7 @@ void resolve_free(void* pointer) {
 void* reallocate(void* pointer, std::size_t size_bytes, std::uintptr_t caller) {
   const auto address = reinterpret_cast<std::uintptr_t>(pointer);
   const auto old = pointer ? host::find_heap_block(address) : std::nullopt;
-  const bool known = old && host::shadow::forget(address);
+  const bool known = old && host::shadow::forget(address, caller);
   if (pointer && !known && refuse_host_free(pointer, "realloc")) {
     errno = ENOMEM;
     return nullptr;

@@ -1,4 +1,8 @@
 // The runtime's copies and fills.
+#include <fmt/core.h>
+
+#include <climits>
+
 #include "intercept/runtime/transfers.h"
 
 namespace cuvet::intercept {
@@ -9,6 +13,16 @@ check::Call describe_peer_copy(const CallSite& at, const cudaMemcpy3DPeerParms* 
   const cudaMemcpy3DParms parameters{peer->srcArray, peer->srcPos, peer->srcPtr, peer->dstArray,
                                      peer->dstPos,   peer->dstPtr, peer->extent, cudaMemcpyDeviceToDevice};
   return describe_copy(at, &parameters);
+}
+
+check::Call describe_linear_fill(const CallSite& at, const void* pointer, int value, std::size_t size_bytes) {
+  check::Call call = describe_fill(at, "devPtr", pointer, size_bytes);
+  if (value <= 1 || (size_bytes != 0 && (value <= UCHAR_MAX || size_bytes > UCHAR_MAX))) return call;
+  const check::BlockRef block = at.checker.state.blocks.find(check::address_of(pointer));
+  if (block && block->base == check::address_of(pointer) && block->size_bytes == static_cast<std::size_t>(value) && value != UCHAR_MAX)
+    call.reject(fmt::format("{} is told to set {} bytes to the value {}, which is the size of the allocation", at.name, size_bytes, value),
+                "the value and the size are swapped: the size comes last");
+  return call;
 }
 
 }  // namespace
@@ -91,7 +105,7 @@ CUVET_BLOCKING(cudaMemcpyArrayToArray,
                              array_at("src", src, wOffsetSrc, hOffsetSrc), count, kind))
 
 CUVET_BLOCKING_AND_QUEUED(cudaMemset, cudaMemsetAsync, (void* devPtr, int value, size_t count), (devPtr, value, count),
-                          describe_fill(at, "devPtr", devPtr, count))
+                          describe_linear_fill(at, devPtr, value, count))
 
 CUVET_BLOCKING_AND_QUEUED(cudaMemset2D, cudaMemset2DAsync,
                           (void* devPtr, size_t pitch, int value, size_t width, size_t height),

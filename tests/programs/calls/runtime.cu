@@ -522,6 +522,47 @@ SCENARIO(copy_after_free) {
   if (!bad) cudaFree(d_sums);
 }
 
+SCENARIO(upload_after_host_free) {
+  float *samples = (float*)calloc(300, sizeof(float)), *d_samples;
+  cudaMalloc(&d_samples, 1200);
+  if (bad) free(samples);
+  cudaMemcpy(d_samples, samples, 1200, kUp);  // use-after-free: 1200-byte heap block | freed here
+  if (!bad) free(samples);
+  cudaFree(d_samples);
+}
+
+SCENARIO(download_after_large_host_free) {
+  float *frame = new float[64 << 20], *d_frame;
+  cudaMalloc(&d_frame, 64);
+  cudaMemset(d_frame, 0, 64);
+  if (bad) delete[] frame;
+  cudaMemcpy(frame, d_frame, 64, kDown);  // use-after-free: `frame` | 268435456
+  if (!bad) delete[] frame;
+  cudaFree(d_frame);
+}
+
+SCENARIO(pointer_kept_across_push_back) {
+  int* d_ids;
+  cudaMalloc(&d_ids, 600);
+  std::vector<int> ids(150);
+  const int* first = ids.data();
+  ids.push_back(1);
+  cudaMemcpy(d_ids, bad ? first : ids.data(), 600, kUp);  // use-after-free: `first` | std::vector
+  cudaFree(d_ids);
+}
+
+SCENARIO(clean_mapping_where_a_heap_block_was) {
+  const size_t size = size_t{256} << 20;
+  char* volatile block = (char*)malloc(size);
+  char* page = (char*)((size_t)block & ~size_t{4095});
+  free(block);
+  char *mapped = (char*)mmap(page, 8192, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), *d_bytes;
+  cudaMalloc(&d_bytes, 64);
+  cudaMemcpy(d_bytes, mapped + 4096, 64, kUp);
+  cudaFree(d_bytes);
+  munmap(mapped, 8192);
+}
+
 SCENARIO(stale_pointer_after_growth) {
   char *d_buffer, *d_larger;
   cudaMalloc(&d_buffer, 512);
@@ -683,8 +724,8 @@ SCENARIO(fill_sized_in_elements_then_moved) {
 SCENARIO(fill_with_value_and_size_swapped) {
   int counts[40], *d_counts;
   cudaMalloc(&d_counts, sizeof counts);
-  bad ? cudaMemset(d_counts, sizeof counts, 0) : cudaMemset(d_counts, 0, sizeof counts);
-  cudaMemcpy(counts, d_counts, sizeof counts, kDown);  // uninitialized-read: `d_counts`
+  cudaMemset(d_counts, bad ? sizeof counts : 0, bad ? 0 : sizeof counts);  // invalid-argument: 160 | swapped
+  cudaMemcpy(counts, d_counts, sizeof counts, kDown);
   cudaFree(d_counts);
 }
 
@@ -862,6 +903,7 @@ SCENARIO(clean_other_containers) {
   cudaMalloc(&d_bytes, 100);
   for (const void* host : {(const void*)text.data(), (const void*)&fixed, (const void*)owned.get(), (const void*)both.a})
     cudaMemcpy(d_bytes, host, 100, kUp);
+  cudaDeviceSynchronize();
   std::thread([&] { cudaMemcpy(fixed.data(), d_bytes, 100, kDown); }).join();
   cudaFree(d_bytes);
 }
@@ -897,6 +939,7 @@ SCENARIO(clean_graph_allocates_at_each_launch) {
   cudaStreamEndCapture(stream, &graph);
   cudaGraphInstantiate(&step, graph);
   for (int launch = 0; launch < 2; launch++) cudaGraphLaunch(step, stream);
+  cudaStreamSynchronize(stream);
   cudaMemcpy(result, d_result, 64, kDown);
   REQUIRE(result[63] == 7);
   cudaGraphExecDestroy(step);
