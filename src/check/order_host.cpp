@@ -110,7 +110,7 @@ void Order::close_again(Address address) {
 
 void Order::host_hands_over(const HostTouch& touch) {
   auto lock = impl_->enter();
-  if (!lock) return;
+  if (!lock || touch.size_bytes == 0) return;
   const Address begin = Guards::page_of(touch.address), end = saturating_sum(touch.address, touch.size_bytes);
   impl_->wait_for_kernels(lock, begin, end);
   while (impl_->judge_host(touch)) {

@@ -51,7 +51,7 @@ bool is_system_module(std::string_view path) {
                                                 "libstdc++", "libc++",    "libgcc_s", "libgfortran", "libgomp",
                                                 "libomp",    "libasan",   "libtsan",  "libcuda.so",  "libcudart",
                                                 "libcublas", "libcurand", "libcufft", "libcusparse", "libcusolver",
-                                                "libnccl",   "libcuvet",  "libmpi",   "libopen-pal", "libopenblas"});
+                                                "libnccl",   "libcuvet",  "libmpi",   "libopen-pal", "mca_", "libopenblas"});
 }
 
 // CUBLAS_SGEMV and cublas_sgemv_, in cuvet's binding or NVIDIA's.

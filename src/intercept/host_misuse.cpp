@@ -43,6 +43,8 @@ void add_caller_note(const host::Stack& stack, report::Finding& finding) {
 }
 
 std::string device_access_help(const HostAccess& access, const check::Block& block, const std::string& subject) {
+  if (access.function && std::string_view(access.function).starts_with("MPI_"))
+    return "this MPI is not CUDA-aware: go through a host buffer with cudaMemcpy, or use an MPI that was built with CUDA";
   if (block.memory == check::Memory::kSymbol)
     return fmt::format("use {}, or declare the variable __managed__",
                        access.writes ? "cudaMemcpyToSymbol" : "cudaMemcpyFromSymbol");
@@ -70,7 +72,7 @@ report::Finding word_host_access(const HostAccess& access, const check::AddressD
   finding.label = fmt::format("{} {}", verb, description.position);
   finding.help =
       block.host_accessible() ? "free it only after its last use" : device_access_help(access, block, subject);
-  if (block.memory == check::Memory::kDevice && !check::caller_is_fortran())
+  if (block.memory == check::Memory::kDevice && !access.function && !check::caller_is_fortran())
     finding.help += "; with cuvet::DeviceArray of <cuvet/arrays.h> this does not compile";
   add_caller_note(stack, finding);
   if (holder && !description.name.empty() && holder.name() != description.name && !holder.indirect)
@@ -141,6 +143,9 @@ bool report_if_out_of_hosts_reach(const HostAccess& access) {
   if (char byte = 0; !inside && host::peek(access.address, &byte, 1)) return false;
   const host::Stack stack = host::Stack::capture();
   const report::Site site = report::site(report::Kind::kHostAccessToDeviceMemory, stack.id());
+  // A library that has been handed the block may well fault on it next.
+  if (!access.function && block->blamed && stack.frames().front() != stack.location()) return true;
+  if (access.function) block->blamed = true;
   if (!report::repeat(site)) report::add(site, word_host_access(access, description, stack));
   return true;
 }
@@ -157,6 +162,22 @@ bool inspect_host_buffer(const HostAccess& access) {
   if (block && block->live() && block->host_accessible())
     existing_checker()->order->host_hands_over({access.address, access.size_bytes, access.writes, access.function});
   return !block || !report_if_out_of_hosts_reach(access);
+}
+
+void inspect_mpi_buffer(const HostAccess& access, bool (*takes_device_memory)()) {
+  check::Checker& checker = *existing_checker();
+  const OwnCode own;
+  const check::BlockRef block = checker.state.blocks.find(access.address);
+  if (!block) return;
+  if (block->live() && block->host_accessible()) {
+    checker.order->host_hands_over({access.address, access.size_bytes, access.writes, access.function});
+    checker.order->forget(*block);
+  } else if (block->live() && takes_device_memory()) {
+    report::unchecked("device memory that is given to MPI", "a CUDA-aware MPI may write and synchronize anything");
+    checker.note_unseen_code("a CUDA-aware MPI");
+  } else if (access.size_bytes) {
+    report_if_out_of_hosts_reach(access);
+  }
 }
 
 bool refuse_host_free(void* pointer, const char* how) {

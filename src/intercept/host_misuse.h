@@ -22,6 +22,9 @@ bool may_hand_cuda_memory();
 // it.
 bool inspect_host_buffer(const HostAccess& access);
 
+// The same for MPI, of whose buffer only the first byte is known, or with a size of 0 not even that.
+void inspect_mpi_buffer(const HostAccess& access, bool (*takes_device_memory)());
+
 // Reports `how` ("free", "delete[]") of memory that is CUDA's or no heap block at all, and tells whether it was.
 bool refuse_host_free(void* pointer, const char* how);
 

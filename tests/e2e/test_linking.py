@@ -21,9 +21,13 @@ def loader():
     return build("linking/loader.c", flags=["-g", "-ldl"], compiler="gcc")
 
 
-def libraries():
+def host_program(source, *libraries, compiler="g++"):
     flags = ["-g", f"-I{TOOLKIT}/include", f"-L{TOOLKIT_LIBRARIES}", f"-Wl,-rpath,{TOOLKIT_LIBRARIES}"]
-    return build("linking/libraries.cpp", flags=[*flags, "-lcufft", "-lcublas", "-lcudart"], compiler="g++")
+    return build(source, flags=[*flags, *libraries, "-lcudart"], compiler=compiler)
+
+
+def libraries():
+    return host_program("linking/libraries.cpp", "-lcufft", "-lcublas")
 
 
 def test_static_runtime_of_a_library_is_patched_before_its_constructors(device):
@@ -82,3 +86,23 @@ def test_failure_of_a_forwarded_function_is_an_api_error(device):
 def test_driver_function_that_is_asked_for_by_name_is_checked(device):
     line = line_of("linking/libraries.cpp", "// DRIVER")
     run(libraries(), "driver_function", device=device).only("device-buffer-overrun", line, ["24", "16"])
+
+
+def test_curand_writes_what_it_is_asked_for(device):
+    program = host_program("linking/random.cpp", "-lcurand", "-lcublas")
+    correct = run(program, 64, device=device)
+    correct.assert_clean()
+    assert not correct.unchecked
+    run(program, 256, device=device).only("device-buffer-overrun", line_of("linking/random.cpp", "// GENERATE"))
+    run(program, 16, device=device).only("uninitialized-read", line_of("linking/random.cpp", "// SUM"))
+
+
+@pytest.mark.skipif(not shutil.which("mpicxx"), reason="needs Open MPI")
+def test_device_pointer_given_to_an_mpi_that_is_not_cuda_aware(device):
+    program = host_program("linking/mpi.cpp", "-DOMPI_SKIP_MPICXX", compiler="mpicxx")
+    mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader", "-n", 2, program]
+    correct = run(*mpirun, "staged", device=device)
+    correct.assert_clean()
+    assert correct.stdout == "1010101\n"
+    words = ["`MPI_Isend` reads from `d_halo`", "not CUDA-aware"]
+    run(*mpirun, device=device).only("host-access-to-device-memory", line_of("linking/mpi.cpp", "// SEND"), words)
