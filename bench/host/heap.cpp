@@ -41,5 +41,7 @@ int main() {
   std::printf("malloc, one size: %f\n", best_of_runs<1>(1, allocate, release));
   std::printf("malloc, to 512 bytes: %f\n", best_of_runs<1024>(512, allocate, release));
   std::printf("malloc, to 16 KiB: %f\n", best_of_runs<256>(16384, allocate, release));
-  std::printf("new, to 512 bytes: %f\n", best_of_runs<1024>(512, [](std::size_t size) { return new char[size]; }, [](char* block) { delete[] block; }));
+  std::printf(
+      "new, to 512 bytes: %f\n",
+      best_of_runs<1024>(512, [](std::size_t size) { return new char[size]; }, [](char* block) { delete[] block; }));
 }

@@ -3,8 +3,6 @@
 
 #include <fmt/core.h>
 
-#include <cstring>
-
 #include "check/order_state.h"
 #include "check/order_wording.h"
 #include "report/settings.h"
@@ -179,14 +177,18 @@ void Order::submit(const Inspection& inspection) {
   const Call& call = inspection.call;
   if (!impl_->following.load(std::memory_order_relaxed)) return;
   if (!call.uses_stream) return note_call(call.name);
-  // A copy between devices is serialized with all the work of both.
-  if (!call.asynchronous && std::strstr(call.name, "Peer")) return host_waited_for_all();
   const Return when = return_of(inspection);
   if (when == Return::kWhenDone && !call.deferred)
     if (const auto lock = impl_->enter(); !lock || impl_->streams.idle()) return;
 
   const WorkRef work = work_of_call(inspection);
   const StreamKey key = impl_->key(call.api, call.stream);
+  // A blocking copy that involves another device is serialized with the work of both.
+  const auto is_remote = [&](const Use& use) {
+    return !use.block->host_accessible() && use.block->device != key.device;
+  };
+  if (!call.asynchronous && !call.deferred && call.api != Api::kCublas && std::ranges::any_of(work->uses, is_remote))
+    return host_waited_for_all();
   const auto lock = impl_->enter();
   if (!lock) return;
   Streams::State& stream = impl_->streams.find(key);

@@ -47,11 +47,12 @@ bool is_in_toolkit(std::string_view path) {
 }
 
 bool is_system_module(std::string_view path) {
-  return starts_with_any(last_component(path), {"libc.so",   "libc-2",    "libm.so",  "libpthread",  "ld-linux",
-                                                "libstdc++", "libc++",    "libgcc_s", "libgfortran", "libgomp",
-                                                "libomp",    "libasan",   "libtsan",  "libcuda.so",  "libcudart",
-                                                "libcublas", "libcurand", "libcufft", "libcusparse", "libcusolver",
-                                                "libnccl",   "libcuvet",  "libmpi",   "libopen-pal", "mca_", "libopenblas"});
+  return starts_with_any(
+      last_component(path),
+      {"libc.so",   "libc-2",      "libm.so",     "libpthread", "ld-linux",    "libstdc++",   "libc++",
+       "libgcc_s",  "libgfortran", "libgomp",     "libomp",     "libasan",     "libtsan",     "libcuda.so",
+       "libcudart", "libcublas",   "libcurand",   "libcufft",   "libcusparse", "libcusolver", "libnccl",
+       "libcuvet",  "libmpi",      "libopen-pal", "mca_",       "libopenblas"});
 }
 
 // CUBLAS_SGEMV and cublas_sgemv_, in cuvet's binding or NVIDIA's.

@@ -44,7 +44,8 @@ void add_caller_note(const host::Stack& stack, report::Finding& finding) {
 
 std::string device_access_help(const HostAccess& access, const check::Block& block, const std::string& subject) {
   if (access.function && std::string_view(access.function).starts_with("MPI_"))
-    return "this MPI is not CUDA-aware: go through a host buffer with cudaMemcpy, or use an MPI that was built with CUDA";
+    return "this MPI is not CUDA-aware: go through a host buffer with cudaMemcpy, or use an MPI that was built with "
+           "CUDA";
   if (block.memory == check::Memory::kSymbol)
     return fmt::format("use {}, or declare the variable __managed__",
                        access.writes ? "cudaMemcpyToSymbol" : "cudaMemcpyFromSymbol");

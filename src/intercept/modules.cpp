@@ -55,7 +55,9 @@ constexpr const char* kLinkSharedRuntime =
 struct ModuleIdentity {
   std::string path;  // empty for the program
   std::uintptr_t bias;
-  bool operator==(const ModuleIdentity&) const = default;
+  bool patched = false;
+
+  bool operator==(const ModuleIdentity& other) const { return path == other.path && bias == other.bias; }
 };
 
 // Something that has to be told, once libraries may be used.
@@ -95,15 +97,16 @@ class ModuleSurvey {
     name_ = path.substr(path.rfind('/') + 1);
   }
 
-  void run() {
+  // Whether any of its code has been changed.
+  bool run() {
     const std::string_view soname = file_.soname();
-    if (name_.starts_with("libcuvet") || file_.needs("libcuvet.so")) return;
+    if (name_.starts_with("libcuvet") || file_.needs("libcuvet.so")) return false;
     const bool is_nvidias =
         std::ranges::any_of(std::initializer_list<std::string_view>{"libcudart.so", "libcublas.so", "libcublasLt.so",
                                                                     "libcurand.so", "libcuda.so"},
                             [&](std::string_view prefix) { return soname.starts_with(prefix); });
     if (is_nvidias && !soname.starts_with("libcuda.so")) survey().toolkit_library = strdup(module_.path.c_str());
-    if (is_nvidias && !runs_on_cpu()) return;  // it is the back end
+    if (is_nvidias && !runs_on_cpu()) return false;  // it is the back end
 
     functions_ = file_.cuda_functions();
     for (const Family& family : kCheckedFamilies)
@@ -115,6 +118,7 @@ class ModuleSurvey {
     if (!redirect(redirections_))
       notify(true, fmt::format("the CUDA runtime in `{}` cannot be redirected: {}", name_, std::strerror(errno)),
              "link with `-cudart shared` (in CMake, set CMAKE_CUDA_RUNTIME_LIBRARY to Shared)");
+    return !redirections_.empty();
   }
 
  private:
@@ -225,7 +229,8 @@ std::vector<ModuleIdentity> changed_modules() {
         auto& modules = *static_cast<std::vector<ModuleIdentity>*>(data);
         if (modules.empty() && std::exchange(survey().loads, info->dlpi_adds) == info->dlpi_adds) return 1;
         // A library that was unloaded may be back at the same address, as it is in its file.
-        if (std::exchange(survey().unloads, info->dlpi_subs) != info->dlpi_subs) survey().seen.clear();
+        if (std::exchange(survey().unloads, info->dlpi_subs) != info->dlpi_subs)
+          std::erase_if(survey().seen, [](const ModuleIdentity& module) { return module.patched; });
         modules.push_back({info->dlpi_name, info->dlpi_addr});
         return 0;
       },
@@ -242,7 +247,7 @@ void tell_notices() {
     if (notice.fatal) report::unsupported(notice.what, notice.why);
     if (report::settings().checks == report::Checks::kNone) continue;
     report::unchecked(notice.what, notice.why);
-    checker().note_unseen_code(notice.what);
+    if (!runs_on_cpu()) checker().note_unseen_code(notice.what);
   }
 }
 
@@ -254,7 +259,7 @@ void survey_modules() {
   for (const ModuleIdentity& module : modules) {
     if (std::ranges::find(survey().seen, module) != survey().seen.end()) continue;
     survey().seen.push_back(module);
-    ModuleSurvey(module).run();
+    survey().seen.back().patched = ModuleSurvey(module).run();
   }
   if (survey().started || survey().uses_cuda) tell_notices();
 }

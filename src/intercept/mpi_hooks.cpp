@@ -17,7 +17,8 @@ namespace cuvet::intercept {
 namespace {
 
 using MpiWord = std::uintptr_t;
-using MpiFunction = int(MpiWord, MpiWord, MpiWord, MpiWord, MpiWord, MpiWord, MpiWord, MpiWord, MpiWord, MpiWord, MpiWord, MpiWord);
+using MpiFunction = int(MpiWord, MpiWord, MpiWord, MpiWord, MpiWord, MpiWord, MpiWord, MpiWord, MpiWord, MpiWord,
+                        MpiWord, MpiWord);
 
 // A language binding may have loaded MPI for itself alone.
 void* find_mpi_function(const char* name) {
@@ -52,7 +53,8 @@ void look_at_mpi_buffers(const char* name, const MpiWord* words, std::initialize
   if (!may_hand_cuda_memory()) return;
   for (const MpiBuffer& buffer : buffers)
     if (buffer.count < 0 || static_cast<int>(words[buffer.count]) > 0)
-      inspect_mpi_buffer({words[buffer.pointer], buffer.count < 0 ? 0U : 1U, buffer.fills, name}, mpi_may_take_device_memory);
+      inspect_mpi_buffer({words[buffer.pointer], buffer.count < 0 ? 0U : 1U, buffer.fills, name},
+                         mpi_may_take_device_memory);
 }
 
 constexpr bool kReceives = true, kGives = false;
@@ -60,14 +62,15 @@ constexpr bool kReceives = true, kGives = false;
 }  // namespace
 }  // namespace cuvet::intercept
 
-#define CUVET_MPI(name, ...) \
-  CUVET_EXPORT int name(std::uintptr_t a, std::uintptr_t b, std::uintptr_t c, std::uintptr_t d, std::uintptr_t e, std::uintptr_t f, \
-                        std::uintptr_t g, std::uintptr_t h, std::uintptr_t i, std::uintptr_t j, std::uintptr_t k, std::uintptr_t l) { \
-    using namespace cuvet::intercept; \
-    static MpiFunction* const real = require_mpi_function(#name); \
-    const MpiWord words[] = {a, b, c, d, e, f, g, h}; \
-    look_at_mpi_buffers(#name, words, {__VA_ARGS__}); \
-    return real(a, b, c, d, e, f, g, h, i, j, k, l); \
+#define CUVET_MPI(name, ...)                                                                                      \
+  CUVET_EXPORT int name(std::uintptr_t a, std::uintptr_t b, std::uintptr_t c, std::uintptr_t d, std::uintptr_t e, \
+                        std::uintptr_t f, std::uintptr_t g, std::uintptr_t h, std::uintptr_t i, std::uintptr_t j, \
+                        std::uintptr_t k, std::uintptr_t l) {                                                     \
+    using namespace cuvet::intercept;                                                                             \
+    static MpiFunction* const real = require_mpi_function(#name);                                                 \
+    const MpiWord words[] = {a, b, c, d, e, f, g, h};                                                             \
+    look_at_mpi_buffers(#name, words, {__VA_ARGS__});                                                             \
+    return real(a, b, c, d, e, f, g, h, i, j, k, l);                                                              \
   }
 
 CUVET_MPI(MPI_Send, {0, 1, kGives})

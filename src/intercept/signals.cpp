@@ -57,6 +57,8 @@ constexpr std::size_t kSignalStackBytes = 1 << 20, kReportStackBytes = 8 << 20;
 constexpr unsigned kReportSeconds = 60;
 
 constinit std::atomic<bool> watching = false;
+// A child of vfork shares this memory, but not the handlers.
+constinit pid_t watched_process = 0;
 constinit Action program_actions[NSIG] = {};
 
 struct ThreadFaults {
@@ -77,7 +79,9 @@ int real_sigaction(int signal, const Action* action, Action* old) {
 
 int real_sigmask(int how, const sigset_t* set, sigset_t* old) { return CUVET_NEXT(pthread_sigmask)(how, set, old); }
 
-bool is_watched(int signal) { return watching && std::ranges::count(kFaultSignals, signal) > 0; }
+bool is_watched(int signal) {
+  return watching && std::ranges::count(kFaultSignals, signal) > 0 && getpid() == watched_process;
+}
 
 void* map_stack(std::size_t size_bytes) {
   void* stack =
@@ -247,6 +251,8 @@ void watch_for_faults() {
     action.sa_sigaction = handle_fault;
     action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
     for (const int signal : kFaultSignals) real_sigaction(signal, &action, &program_actions[signal]);
+    watched_process = getpid();
+    pthread_atfork(nullptr, nullptr, [] { watched_process = getpid(); });
     watching = true;
   });
 }

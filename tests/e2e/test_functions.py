@@ -16,7 +16,9 @@ specification.loader.exec_module(stubs)
 
 
 def declared_in(header):
-    include = BUILD / re.search(r"^CUVET_CUDA_INCLUDE:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)[1]
+    include = (
+        BUILD / re.search(r"^CUVET_CUDA_INCLUDE:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)[1]
+    )
     text = (include / header).read_text()
     everything = stubs.declared_functions("cc", include, header, ["-DCUBLASAPI="] * (header == "cublas_api.h"))
     return [name for name in everything if re.search(rf"\b{name}\s*\(", text) and name[:4] == header[:4]]

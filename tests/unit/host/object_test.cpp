@@ -1,4 +1,5 @@
 // Finds this test's own variables through its own debug information.
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
@@ -15,6 +16,9 @@
 
 namespace cuvet::host {
 namespace {
+
+using testing::Contains;
+using testing::Field;
 
 std::uintptr_t at(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
@@ -36,7 +40,7 @@ TEST(Object, IsAnArrayInACallersFrameInEveryThread) {
     EXPECT_EQ(object.size_bytes(), sizeof rent);
     EXPECT_EQ(object.declaration(), "float rent[3][4]");
     EXPECT_EQ(object.element->scalar, Scalar::kFloat);
-    EXPECT_EQ(Stack::capture().location().line, __LINE__);
+    EXPECT_THAT(Stack::capture().frames(), Contains(Field(&report::SourceLocation::line, __LINE__)));
   };
   std::vector<std::thread> threads(8);
   for (std::thread& thread : threads) thread = std::thread(look);

@@ -1,0 +1,1 @@
+cuvet_concurrent_test(order cuvet_check)

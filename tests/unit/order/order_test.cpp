@@ -1,0 +1,98 @@
+// Drives the checker from many threads at once, over a back end that does nothing. Also run under ThreadSanitizer.
+#include "check/order.h"
+
+#include <gtest/gtest.h>
+
+#include <thread>
+
+#include "check/handles.h"
+#include "check/lifetimes.h"
+#include "report/writer.h"
+
+namespace cuvet::check {
+namespace {
+
+class IdleBackEnd final : public BackEnd {
+ public:
+  Owner owner_of(Address) override { return Owner::kNobody; }
+  bool reaches_pageable_memory() override { return false; }
+  bool is_capturing(Stream) override { return false; }
+  bool read(void*, Address, std::size_t, Stream) override { return false; }
+  int current_device(Api) override { return 0; }
+  void* current_context(Api) override { return nullptr; }
+  std::optional<void*> hold(const Block&, Api, std::optional<Stream>) override { return nullptr; }
+  bool release(const Block&, Api, void*, bool) override { return true; }
+  StatusText explain(Api, int) override { return {}; }
+  bool has_pending_error(Api) override { return false; }
+  void clear_error(Api) override {}
+  void leave_invalid_value_error() override {}
+};
+
+class Device {
+ public:
+  Stream create_stream() {
+    const auto stream = reinterpret_cast<Stream>(next_address_ += kSpacing);
+    checker_.handles->create(Handles::Kind::kStream, stream, {});
+    checker_.order->create_stream(Api::kRuntime, stream, false, {});
+    return stream;
+  }
+
+  void* allocate_block() {
+    void* block = nullptr;
+    allocate(checker_, {.name = "cudaMalloc", .result = &block, .size_bytes = kBytes}, [&](std::size_t) {
+      block = reinterpret_cast<void*>(next_address_ += kSpacing);
+      return 0;
+    });
+    return block;
+  }
+
+  void free_block(void* block) {
+    deallocate(checker_, {.name = "cudaFree", .address = address_of(block)}, [] { return 0; });
+  }
+
+  void upload(void* block, Stream stream) {
+    const char source[kBytes] = {};
+    intercept(checker_,
+              copy_call("cudaMemcpyAsync", Api::kRuntime, writes("dst", block, Space::kDevice, bytes(kBytes)),
+                        reads("src", source, Space::kHost, bytes(kBytes)), stream, true),
+              [] { return 0; });
+  }
+
+  Order& order() { return *checker_.order; }
+
+ private:
+  static constexpr std::size_t kBytes = 256, kSpacing = 4096;
+
+  IdleBackEnd back_end_;
+  Checker checker_{back_end_};
+  std::atomic<Address> next_address_ = Address{1} << 40;
+};
+
+TEST(Order, ThreadsThatOrderTheirStreamsAreSilentUntilOneDoesNot) {
+  Device device;
+  std::vector<std::thread> threads(16);
+  for (std::thread& thread : threads)
+    thread = std::thread([&] {
+      const Stream first = device.create_stream(), second = device.create_stream();
+      for (int round = 0; round < 50; ++round) {
+        void* block = device.allocate_block();
+        device.upload(block, first);
+        device.order().record_event(Api::kRuntime, block, first);
+        device.order().wait_for_event(Api::kRuntime, second, block);
+        device.upload(block, second);
+        device.order().host_waited_for_stream(Api::kRuntime, second);
+        device.upload(block, first);
+        if (round % 8 == 0) device.free_block(block);
+      }
+    });
+  for (std::thread& thread : threads) thread.join();
+  EXPECT_FALSE(report::has_reported_error());
+
+  void* block = device.allocate_block();
+  device.upload(block, device.create_stream());
+  device.upload(block, device.create_stream());
+  EXPECT_TRUE(report::has_reported_error());
+}
+
+}  // namespace
+}  // namespace cuvet::check
