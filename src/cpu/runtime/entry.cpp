@@ -6,6 +6,7 @@
 
 #include <cstdio>
 #include <new>
+#include <system_error>
 
 #include "cpu/runtime/device.h"
 
@@ -38,6 +39,8 @@ cudaError_t query(absl::FunctionRef<void()> body) {
     return this_thread().last_error = failure.status;
   } catch (const std::bad_alloc&) {
     return this_thread().last_error = cudaErrorMemoryAllocation;
+  } catch (const std::system_error&) {  // no thread could be started for a stream
+    return this_thread().last_error = cudaErrorOperatingSystem;
   }
 }
 
