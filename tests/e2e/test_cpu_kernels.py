@@ -1,0 +1,57 @@
+"""The CPU device's compiler and scheduler: forward progress, kernels that cannot finish, and the cache."""
+
+import pytest
+
+from harness import DEBUG, build, line_of, run
+
+SOURCE = "cpu_kernels/scheduling.cu"
+
+
+@pytest.fixture(scope="module")
+def program():
+    return build(SOURCE, flags=DEBUG)
+
+
+def assert_correct(result):
+    result.assert_clean()
+    assert result.stdout == "ok\n"
+
+
+def test_kernels_that_wait_make_progress(program, device):
+    assert_correct(run(program, "correct", device=device))
+
+
+@pytest.mark.parametrize(
+    ("tier", "processor", "threads"), [("quick", "x86-64-v3", 1), ("optimized", "x86-64", 3), ("optimized", None, 1)]
+)
+def test_every_tier_and_processor_agrees(program, tier, processor, threads):
+    env = {"CUVET_JIT_TIER": tier} | ({"CUVET_JIT_CPU": processor} if processor else {})
+    assert_correct(run(program, "correct", options=["--checks", "memory", "--threads", threads], env=env))
+
+
+def test_debug_build_makes_progress():
+    assert_correct(run(build(SOURCE, flags=["-g", "-G"]), "correct"))
+
+
+def test_stack_limit_holds_until_it_is_raised(program):
+    run(program, "small_stack").only("stack-overflow", line_of(SOURCE, "DEEP"), mentions=["cudaLimitStackSize"])
+    assert_correct(run(program, "roomy_stack"))
+
+
+@pytest.mark.parametrize(("scenario", "marker"), [("nobody", "NOBODY"), ("barriers", "STUCK")])
+def test_kernel_that_cannot_finish_is_reported_at_its_line(program, scenario, marker):
+    (error,) = run(program, scenario).errors
+    assert error["location"]["line"] == line_of(SOURCE, marker)
+
+
+def test_damaged_cache_entry_is_rebuilt(program, tmp_path):
+    env = {"CUVET_CACHE": str(tmp_path)}
+    assert_correct(run(program, "roomy_stack", env=env))
+    (entry,) = tmp_path.rglob("llvmcache-*")
+    whole, written = entry.read_bytes(), entry.stat().st_ino
+    assert_correct(run(program, "roomy_stack", env=env))
+    assert entry.stat().st_ino == written
+    for damaged in (b"", whole[: len(whole) // 2], whole[:200] + bytes(100) + whole[300:]):
+        entry.write_bytes(damaged)
+        assert_correct(run(program, "roomy_stack", env=env))
+        assert entry.read_bytes() == whole

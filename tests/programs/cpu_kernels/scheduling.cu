@@ -1,0 +1,169 @@
+// Kernels that need the CPU device to run lanes, warps and blocks in the right order, and some that can never finish.
+#include <cooperative_groups.h>
+
+#include <cstdio>
+#include <cstring>
+#include <vector>
+
+constexpr int kWords = 4096;
+constexpr unsigned kAll = 0xffffffff;
+
+__global__ void lock_per_lane(int* out) {
+  while (atomicCAS(&out[1], 0, 1) != 0) {
+  }
+  __threadfence();
+  out[0] += threadIdx.x;
+  __threadfence();
+  atomicExch(&out[1], 0);
+  __syncthreads();
+}
+
+__global__ void relay_downwards(int* out) {
+  __shared__ int turn;
+  if (threadIdx.x == 0) turn = blockDim.x - 1;
+  __syncthreads();
+  while (atomicAdd(&turn, 0) != threadIdx.x) {
+  }
+  out[threadIdx.x] = atomicAdd(&out[100], 1);
+  atomicSub(&turn, 1);
+}
+
+__global__ void wait_for_later_block(int* out) {
+  if (blockIdx.x + 1 < gridDim.x)
+    while (*static_cast<volatile int*>(&out[blockIdx.x + 1]) == 0) {
+    }
+  atomicExch(&out[blockIdx.x], gridDim.x - blockIdx.x);
+}
+
+__global__ void shuffle_in_both_arms(int* out) {
+  int value = 10 * threadIdx.x;
+  if (threadIdx.x % 2) {
+    asm volatile("shfl.sync.bfly.b32 %0, %0, 1, 31, -1; // odd" : "+r"(value));
+    atomicAdd(&out[100], 1);
+  } else {
+    atomicAdd(&out[101], 1);
+    asm volatile("shfl.sync.bfly.b32 %0, %0, 1, 31, -1; // even" : "+r"(value));
+  }
+  out[threadIdx.x] = value + __popc(__ballot_sync(kAll, threadIdx.x < 5));
+}
+
+__global__ void shuffle_after_exits(int* out) {
+  if (threadIdx.x >= 20) return;
+  out[threadIdx.x] = __shfl_sync(0xfffff, 3 * threadIdx.x, 19 - threadIdx.x);
+}
+
+__global__ void producer_and_consumer(int* out) {
+  __shared__ int box[32];
+  for (int round = 0; round < 3; ++round) {
+    if (threadIdx.x < 32) {
+      box[threadIdx.x] = threadIdx.x + round;
+      asm volatile("barrier.arrive 1, 64;" ::: "memory");
+      asm volatile("barrier.sync 2, 64;" ::: "memory");
+    } else if (threadIdx.x < 64) {
+      asm volatile("barrier.sync 1, 64;" ::: "memory");
+      out[threadIdx.x - 32] += box[63 - threadIdx.x];
+      asm volatile("barrier.arrive 2, 64;" ::: "memory");
+    }
+  }
+}
+
+__global__ void count_at_barrier(int* out) {
+  const int count = __syncthreads_count(threadIdx.x % 3 == 0);
+  out[threadIdx.x] = count + 100 * __syncthreads_and(threadIdx.x < 70) + 1000 * __syncthreads_or(threadIdx.x == 70);
+}
+
+__global__ void across_the_grid(int* out) {
+  const cooperative_groups::grid_group grid = cooperative_groups::this_grid();
+  out[1024 + grid.thread_rank()] = grid.thread_rank();
+  grid.sync();
+  out[grid.thread_rank()] = out[1024 + grid.size() - 1 - grid.thread_rank()];
+}
+
+// Lanes leave at different times and by different exits, and carry values out.
+__global__ void ragged_rows(int* out, const int* __restrict__ table) {
+  int sum = 0, k = table[threadIdx.x];
+#pragma unroll 1
+  for (const int end = k + threadIdx.x % 13; k < end; ++k) {
+    if (table[table[k]] == 7) break;
+    sum += table[table[k]];
+  }
+  out[threadIdx.x] = 1000 * k + sum;
+}
+
+__device__ __noinline__ int descend(int depth, int* trail) {
+  int own[4] = {depth, 1, 2, 3};
+  return depth == 0 ? *trail : descend(depth - 1, own + depth % 4) + *trail;  // DEEP
+}
+__global__ void recurse(int* out, int depth) {
+  int start = 0;
+  out[threadIdx.x] = descend(depth + threadIdx.x % 2, &start);
+}
+
+__global__ void wait_for_nobody(int* out) {
+  while (*static_cast<volatile int*>(out) == 0) {  // NOBODY
+  }
+}
+
+__global__ void wait_at_two_barriers(int*) {
+  if (threadIdx.x < 32)
+    asm volatile("barrier.sync 1, 64;");  // STUCK
+  else
+    asm volatile("barrier.sync 2, 64;");
+}
+
+static int* device;
+
+template <class Expected>
+static void expect(const char* name, int count, Expected expected) {
+  std::vector<int> words(kWords);
+  bool good = cudaMemcpy(words.data(), device, kWords * sizeof(int), cudaMemcpyDeviceToHost) == cudaSuccess;
+  for (int i = 0; i < count; ++i) good &= words[i] == expected(i);
+  if (!good) printf("%s is wrong\n", name);
+  cudaMemset(device, 0, kWords * sizeof(int));
+}
+
+static int table_entry(int i) { return i * 37 % 101; }
+
+static void run_correct_kernels() {
+  lock_per_lane<<<3, 40>>>(device);
+  expect("lock_per_lane", 1, [](int) { return 3 * 780; });
+  relay_downwards<<<1, 70>>>(device);
+  expect("relay_downwards", 70, [](int i) { return 69 - i; });
+  wait_for_later_block<<<12, 1>>>(device);
+  expect("wait_for_later_block", 12, [](int i) { return 12 - i; });
+  shuffle_in_both_arms<<<1, 32>>>(device);
+  expect("shuffle_in_both_arms", 32, [](int i) { return 10 * (i ^ 1) + 5; });
+  shuffle_after_exits<<<1, 32>>>(device);
+  expect("shuffle_after_exits", 32, [](int i) { return i < 20 ? 3 * (19 - i) : 0; });
+  producer_and_consumer<<<1, 96>>>(device);
+  expect("producer_and_consumer", 32, [](int i) { return 3 * (31 - i) + 3; });
+  count_at_barrier<<<1, 70>>>(device);
+  expect("count_at_barrier", 70, [](int) { return 124; });
+  void* arguments[] = {&device};
+  cudaLaunchCooperativeKernel(across_the_grid, 6, 64, arguments);
+  expect("across_the_grid", 384, [](int i) { return 383 - i; });
+
+  int table[128];
+  for (int i = 0; i < 128; ++i) table[i] = table_entry(i);
+  cudaMemcpy(device + 2048, table, sizeof table, cudaMemcpyHostToDevice);
+  ragged_rows<<<1, 100>>>(device, device + 2048);
+  expect("ragged_rows", 100, [&](int i) {
+    int sum = 0, k = table[i];
+    for (const int end = k + i % 13; k < end && table[table[k]] != 7; ++k) sum += table[table[k]];
+    return 1000 * k + sum;
+  });
+  recurse<<<1, 8>>>(device, 3);
+  expect("recurse", 8, [](int i) { return i % 2 ? 10 : 6; });
+}
+
+int main(int, char** argv) {
+  cudaMalloc(&device, kWords * sizeof(int));
+  cudaMemset(device, 0, kWords * sizeof(int));
+  if (!strcmp(argv[1], "correct")) run_correct_kernels();
+  if (!strcmp(argv[1], "roomy_stack")) cudaDeviceSetLimit(cudaLimitStackSize, 64 << 10);
+  if (strstr(argv[1], "_stack")) recurse<<<1, 2>>>(device, 400);
+  if (!strcmp(argv[1], "nobody")) wait_for_nobody<<<2, 40>>>(device);
+  if (!strcmp(argv[1], "barriers")) wait_at_two_barriers<<<1, 64>>>(device);
+  if (cudaDeviceSynchronize() == cudaSuccess) puts("ok");
+  cudaFree(device);
+}
