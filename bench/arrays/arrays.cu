@@ -50,7 +50,7 @@ __global__ void product(DeviceView<const float, 2> a, DeviceView<const float, 2>
   const auto [i, j] = cuvet::position(c);
   if (!c.contains(i, j)) return;
   float sum = 0;
-  for (cuvet::Index k = 0; k < a.extent(1); ++k) sum += a(i, k) * b(k, j);
+  for (int k = 0; k < a.extent(1); ++k) sum += a(i, k) * b(k, j);
   c(i, j) = sum;
 }
 

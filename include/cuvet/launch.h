@@ -34,6 +34,8 @@ Cover<Rank, kLayout> over(const View<T, Rank, kSpace, kLayout>& view, cudaStream
 
 namespace detail {
 
+inline constexpr unsigned kMostRows = 65535;
+
 struct Geometry {
   dim3 grid, block;
 };
@@ -42,7 +44,7 @@ inline Index blocks_for(Index extent, Index threads) { return (extent + threads 
 
 template <int Rank, Layout kLayout>
 Geometry geometry_of(const Cover<Rank, kLayout>& cover) {
-  constexpr Index kThreads = 256, kMostRows = 65535;
+  constexpr Index kThreads = 256;
   const auto extent = [&](int n) { return n < Rank ? cover.extents[nth_fastest(kLayout, Rank, n)] : 1; };
   const Index slowest = Rank == 1 ? 1 : extent(Rank - 1);
   Index width = Rank == 1 || slowest < 8 ? kThreads : 32;
@@ -51,7 +53,7 @@ Geometry geometry_of(const Cover<Rank, kLayout>& cover) {
   const Index down = blocks_for(slowest, height), layers = blocks_for(down, kMostRows);
   if (across > INT32_MAX || (Rank > 1 && std::max(extent(0), slowest) > INT32_MAX))
     throw ShapeError("no grid covers the shape " + to_string(cover.extents), cover.where);
-  return {dim3(across, blocks_for(down, layers), layers), dim3(width, height)};
+  return {dim3(across, std::min<Index>(down, kMostRows), layers), dim3(width, height)};
 }
 
 template <class Parameter, class = void>
@@ -73,7 +75,7 @@ __device__ __forceinline__ Shape<Rank> position_in(const Shape<Rank>& extents) {
     position[0] = Index{block} * blockDim.x + threadIdx.x;
   } else {
     position[fastest] = block * blockDim.x + threadIdx.x;
-    position[Rank - 1 - fastest] = (blockIdx.z * gridDim.y + blockIdx.y) * blockDim.y + threadIdx.y;
+    position[Rank - 1 - fastest] = (blockIdx.z * kMostRows + blockIdx.y) * blockDim.y + threadIdx.y;
   }
   return position;
 }

@@ -6,7 +6,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-
 from harness import DEBUG, PROGRAMS, ROOT, build, line_of, run
 
 INCLUDE = f"-I{ROOT / 'include'}"

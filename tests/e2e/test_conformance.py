@@ -7,9 +7,8 @@ CUVET_ALL_FORMS is set.
 import os
 from pathlib import Path
 
-import pytest
-
 import conformance
+import pytest
 from harness import run
 
 VARIANTS = {

@@ -1,7 +1,6 @@
 """printf, assert, the device heap, tensor-core fragments, asynchronous copies and mbarriers."""
 
 import pytest
-
 from harness import DEBUG, build, line_of, run
 
 SOURCE = "operations/operations.cu"

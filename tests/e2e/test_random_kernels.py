@@ -1,10 +1,9 @@
-"""Seeded random kernels, with nested divergent loops, early exits and barriers, give what the same code gives on the host."""
+"""Seeded random kernels, with nested divergent loops, early exits and barriers, match the same code on the host."""
 
 import os
 import random
 
 import pytest
-
 from harness import PROGRAMS, build, run
 
 FIRST_SEED = int(os.environ.get("CUVET_FIRST_SEED", 0))
@@ -87,7 +86,8 @@ class Writer:
                 lambda: self.loop(depth, converged),
                 lambda: f"if (t.block != {self.random.randrange(3)}) {inner(converged)}",
                 lambda: (
-                    f"switch ({self.value(1)} % 5) {{ case 0: {self.simple()} case 1: {inner()} break; case 3: {self.simple()} }}"
+                    f"switch ({self.value(1)} % 5) {{ case 0: {self.simple()} case 1: {inner()} break; "
+                    f"case 3: {self.simple()} }}"
                 ),
             ]
         return self.random.choice(choices)()

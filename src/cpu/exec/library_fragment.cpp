@@ -110,7 +110,8 @@ uint64_t encode_element(MatrixElement element, double value, bool saturate) {
   if (element == MatrixElement::f32) return std::bit_cast<uint32_t>(static_cast<float>(value));
   if (element == MatrixElement::f16) return std::bit_cast<uint16_t>(static_cast<_Float16>(value));
   if (element == MatrixElement::f64) return std::bit_cast<uint64_t>(value);
-  return static_cast<uint32_t>(static_cast<int64_t>(saturate ? std::clamp<double>(value, INT32_MIN, INT32_MAX) : value));
+  return static_cast<uint32_t>(
+      static_cast<int64_t>(saturate ? std::clamp<double>(value, INT32_MIN, INT32_MAX) : value));
 }
 
 }  // namespace cuvet::cpu

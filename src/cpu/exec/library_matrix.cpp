@@ -20,11 +20,13 @@ struct MatrixForm {
   unsigned m = 0, n = 0, k = 0;
   std::array<MatrixElement, 4> elements{};
   unsigned element_count = 0;
+  bool sparse = false;  // A is stored with half of each row left out
 
   explicit MatrixForm(const ptx::Instruction& instruction) {
     static constexpr std::string_view kNames[] = {"b1",  "s4",   "u4",   "s8",  "u8",  "e4m3", "e5m2",
                                                   "f16", "bf16", "tf32", "f32", "s32", "f64"};
     for (const std::string_view modifier : instruction.modifiers) {
+      sparse |= modifier.starts_with("sp");
       const auto* name = std::ranges::find(kNames, modifier);
       if (name != std::end(kNames) && element_count < elements.size())
         elements[element_count++] = static_cast<MatrixElement>(name - kNames);
@@ -38,12 +40,14 @@ struct MatrixForm {
   }
 
   Fragment fragment(MatrixRole role, MatrixElement element, std::span<Lanes> registers = {}) const {
-    return {role, element, role == MatrixRole::b ? n : m, role == MatrixRole::accumulator ? n : k, registers};
+    const unsigned stored_k = sparse && role == MatrixRole::a ? k / 2 : k;
+    return {role, element, role == MatrixRole::b ? n : m, role == MatrixRole::accumulator ? n : stored_k, registers};
   }
   bool is_by_quad_pairs() const { return m == 8 && k == 4 && elements[1] == MatrixElement::f16; }
 };
 
-constexpr MatrixRole kProductRoles[] = {MatrixRole::accumulator, MatrixRole::a, MatrixRole::b, MatrixRole::accumulator};  // D, A, B, C
+constexpr MatrixRole kProductRoles[] = {MatrixRole::accumulator, MatrixRole::a, MatrixRole::b,
+                                        MatrixRole::accumulator};  // D, A, B, C
 
 size_t register_count(const ptx::Operand& operand) { return std::max<size_t>(1, operand.parts.size()); }
 
@@ -62,6 +66,25 @@ void read_fragment(const Fragment& fragment, Number* values) {
   ElementBits bits;
   fragment.unpack(bits.data());
   decode_elements(fragment.element, bits.data(), values, fragment.size());
+}
+
+// mma.sp keeps two units out of each chunk of four in a row of A, and its metadata gives each one's place in two bits.
+// A unit has 16 bits, or 8 for narrower elements. The last operand selects the lanes of each four that hold metadata.
+template <class Number>
+void expand_sparse_rows(const LibraryCall& call, const MatrixForm& form, const Number* stored, Number* dense) {
+  const unsigned bits = element_bits(form.elements[1]), unit_bits = bits >= 16 ? 16 : 8;
+  const unsigned first_holder = call.operands.back()[0] * (form.k * bits / (16 * unit_bits));
+  const Lanes& metadata = call.operands[call.operands.size() - 2];
+  std::fill_n(dense, form.m * form.k, 0);
+  for (unsigned row = 0; row < form.m; ++row) {
+    for (unsigned i = 0; i < form.k / 2; ++i) {
+      const unsigned unit = i * bits / unit_bits;
+      const unsigned holder = unit_bits == 16 ? unit / 8 : unit / 16 * 2 + row / 8;
+      const unsigned first_bit = unit_bits == 16 ? row / 8 * 16 + unit % 8 * 2 : unit % 16 * 2;
+      const unsigned place = metadata[row % 8 * 4 + (first_holder + holder) % 4] >> first_bit & 3;
+      dense[row * form.k + ((unit / 2 * 4 + place) * unit_bits + i * bits % unit_bits) / bits] = *stored++;
+    }
+  }
 }
 
 // Eight sums at a time, which the compiler keeps in vector registers. `b` is k by n.
@@ -85,7 +108,8 @@ void multiply_matrices(const LibraryCall& call) {
   const MatrixForm form(call.instruction);
   std::array<Number, Fragment::kMostElements> a, b_columns, b;
   std::array<double, kMostAccumulators> c;
-  read_fragment(product_fragment(call, form, 1), a.data());
+  read_fragment(product_fragment(call, form, 1), form.sparse ? b.data() : a.data());
+  if (form.sparse) expand_sparse_rows(call, form, b.data(), a.data());
   read_fragment(product_fragment(call, form, 2), b_columns.data());
   read_fragment(product_fragment(call, form, 3), c.data());
   for (unsigned i = 0; i < form.k; ++i)
@@ -108,12 +132,14 @@ class QuadPairProduct {
 
   void run() {
     const auto& modifiers = call_.instruction.modifiers;
-    const auto layouts = std::ranges::find_if(modifiers, [](const auto& name) { return name == "row" || name == "col"; });
+    const auto layouts =
+        std::ranges::find_if(modifiers, [](const auto& name) { return name == "row" || name == "col"; });
     const bool a_by_lines = layouts[0] == "row", b_by_lines = layouts[1] == "col";
     double sums[4][8][8];
     each_accumulator(3, [&](unsigned lane, unsigned slot, unsigned row, unsigned column) {
       double& sum = sums[lane / 4 % 4][row][column] = value(3, lane, slot);
-      for (unsigned k = 0; k < 4; ++k) sum += factor(1, a_by_lines, lane, row, k) * factor(2, b_by_lines, lane, column, k);
+      for (unsigned k = 0; k < 4; ++k)
+        sum += factor(1, a_by_lines, lane, row, k) * factor(2, b_by_lines, lane, column, k);
     });
     const std::span<Lanes> d = registers_of(call_, 0);
     const unsigned per_register = 8 / d.size();
@@ -164,7 +190,8 @@ struct StoredFragment {
   StoredFragment(const LibraryCall& call, size_t address_operand) {
     const MatrixForm form(call.instruction);
     const unsigned lane = std::countr_zero(call.mask);
-    fragment = form.fragment(transferred_role(call.instruction), form.elements[0], registers_of(call, 1 - address_operand));
+    fragment =
+        form.fragment(transferred_role(call.instruction), form.elements[0], registers_of(call, 1 - address_operand));
     by_lines = call.instruction.has(fragment.role == MatrixRole::b ? "col" : "row");
     runs = by_lines ? fragment.lines : fragment.line_length;
     run_length = fragment.size() / runs;
@@ -214,7 +241,9 @@ void store_fragment(const LibraryCall& call) {
 
 // One register of an 8 by 8 matrix of halves: lane l holds elements 2l and 2l + 1.
 Lanes transposed_halves(const Lanes& from) {
-  const auto element = [&](unsigned row, unsigned column) { return from[row * 4 + column / 2] >> (column % 2 * 16) & 0xffff; };
+  const auto element = [&](unsigned row, unsigned column) {
+    return from[row * 4 + column / 2] >> (column % 2 * 16) & 0xffff;
+  };
   Lanes to;
   for (unsigned lane = 0; lane < kLanes; ++lane)
     to[lane] = element(lane % 4 * 2, lane / 4) | element(lane % 4 * 2 + 1, lane / 4) << 16;
@@ -254,12 +283,15 @@ using RunOperation = decltype(LibraryOperation::run);
 
 RunOperation find_product(const ptx::Instruction& instruction) {
   const MatrixForm form(instruction);
-  if (instruction.operands.size() != 4 || form.m * form.n > kMostAccumulators) return nullptr;
+  if (instruction.operands.size() != (form.sparse ? 6 : 4) || form.m * form.n > kMostAccumulators ||
+      form.m * form.k > Fragment::kMostElements)
+    return nullptr;
   if (form.is_by_quad_pairs()) return [](const LibraryCall& call) { QuadPairProduct(call).run(); };
   for (size_t i = 0; i < 4; ++i)
     if (!form.fragment(kProductRoles[i], form.elements[i]).is_well_formed(register_count(instruction.operands[i])))
       return nullptr;
-  const bool has_newer_types = std::ranges::any_of(instruction.modifiers, [](const auto& name) { return name.starts_with("kind::"); });
+  const bool has_newer_types =
+      std::ranges::any_of(instruction.modifiers, [](const auto& name) { return name.starts_with("kind::"); });
   if (has_newer_types) return nullptr;
   return form.elements[0] == MatrixElement::f64 ? multiply_matrices<double> : multiply_matrices<float>;
 }

@@ -149,7 +149,8 @@ void print_formatted(const LibraryCall& call) {
   std::string text;
   for_each_lane_in(call.mask, [&](unsigned lane) {
     const uint64_t format = call.operands[call.operands.size() - 2][lane];
-    call.operands[0][lane] = format == 0 ? -1 : DeviceFormatter(call, lane, text).print(read_device_string(call, lane, format));
+    call.operands[0][lane] =
+        format == 0 ? -1 : DeviceFormatter(call, lane, text).print(read_device_string(call, lane, format));
   });
   hold_output(text);
 }

@@ -36,6 +36,7 @@ void test_launches() {
     expect_covered<kRows>(cuvet::shape(below(40), below(300)));
     expect_covered<kColumns>(cuvet::shape(below(40), 1 + below(5), below(20)));
   }
+  expect_covered<kRows>(cuvet::shape(8 * 65535 + 1, 17));  // more blocks than a grid has rows
   const cuvet::DeviceArray<int, 2> matrix(3, 4);
   cuvet::for_each_index(cuvet::over(matrix), Number{matrix});
   const cuvet::DeviceArray<int> line(4);

@@ -25,6 +25,7 @@ enum Kind {
   fewb32, fewb64,  // values that neighbouring lanes often share
   group,           // the mask of the lane's own eight
   wholef16x2, wholebf16x2, wholef32, wholef64, wholefp8,  // small whole numbers
+  twoof4, oneof2,  // the metadata of sparse matrices
   kKinds
 };
 // clang-format on
@@ -127,6 +128,13 @@ class Operands {
     return low | real(exponent_bits, fraction_bits, -1) << 16;
   }
 
+  static uint64_t metadata(const std::vector<uint64_t>& valid_digits, int i) {
+    std::minstd_rand random(i * 7919 + 1);
+    uint64_t digits = 0;
+    for (int n = 0; n < 8; ++n) digits = digits << 4 | valid_digits[random() / 16 % valid_digits.size()];
+    return digits;
+  }
+
   uint64_t make(Kind kind, int slot, int i) {
     const bool at_edges = i < kEdges * kEdges;
     const int edge = !at_edges ? -1 : slot == 0 ? i % kEdges : slot == 1 ? i / kEdges : static_cast<int>(below(kEdges));
@@ -153,6 +161,8 @@ class Operands {
       case wholebf16x2: return whole(8, 7, 2);
       case wholef32: return whole(8, 23, 1);
       case wholef64: return whole(11, 52, 1);
+      case twoof4: return metadata({4, 8, 9, 12, 13, 14}, i);
+      case oneof2: return metadata({4, 14}, i);
       default: return (random_() & 0x84848484) | 0x40404040;  // ±2 and ±3 as e4m3, ±2 and ±4 as e5m2
     }
     // clang-format on
