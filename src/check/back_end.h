@@ -30,6 +30,9 @@ class BackEnd {
   // Really frees a held block. Without `wait` it declines if work may still use the block.
   virtual bool release(const Block& block, Api api, void* ticket, bool wait) = 0;
 
+  // Work on the device has failed with this status: reports what the kernels left behind about it.
+  virtual void collect_violations(int /*status*/) {}
+
   struct StatusText {
     std::string name;     // "cudaErrorInvalidValue"
     std::string meaning;  // "invalid argument"; may be empty

@@ -68,6 +68,11 @@ std::string past_by_threads(const Pattern& pattern) {
     return fmt::format(
         "it has {0} bytes, and {0} elements of {1} bytes are used: multiply the size by sizeof the element",
         pattern.size_bytes, pattern.element_bytes);
+  if (pattern.threads == 1 && pattern.index == pattern.elements && launched <= pattern.elements + 1)
+    return fmt::format(
+        "this is index {0}, but the last of {0} elements is {1}: look for a `<=` that should be `<`, or for a "
+        "`+ 1` that the last thread must skip",
+        pattern.elements, pattern.elements - 1);
   if (launched <= pattern.elements) return {};
   if (own_index && pattern.threads == 1 && pattern.index == pattern.elements && launched > pattern.elements + 1)
     return fmt::format(

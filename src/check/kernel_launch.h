@@ -17,6 +17,19 @@ struct KernelLaunch {
   Sequence sequence = kNow;  // Blocks::now() at that call
 };
 
+// Variables, mappings and registered ranges may lie end to end, and be used as one.
+inline bool is_allocation(const Block& block) {
+  return !block.symbol_name && !block.graph_owned && block.memory != Memory::kRegistered &&
+         block.memory != Memory::kMapped;
+}
+
+// Whether a pointer to the block's base can only be meant for it, and not be the end of the block before.
+inline bool proves_ownership(const Blocks& blocks, const Block& block) {
+  if (!is_allocation(block)) return false;
+  const BlockRef before = blocks.find(block.base - 1);
+  return !before || before->end() != block.base;
+}
+
 // Records what a launch of the kernel with this parameter block may write.
 void record_launch(State& state, const instrument::Kernel& kernel, std::span<const std::byte> parameters);
 

@@ -135,14 +135,15 @@ void locate_in_kernel(report::Finding& finding, const KernelLaunch& launch, uint
     for (auto caller = users + 1; caller != finding.stack.end(); ++caller)
       if (is_users_line(*caller))
         finding.notes.push_back({fmt::format("`{}` was called here", (caller - 1)->function), *caller});
-  const bool has_lines = std::ranges::any_of(finding.stack, &report::SourceLocation::has_line);
   finding.notes.push_back(
       {fmt::format("{} was launched here, with {}", kernel_words(kernel), shape_words(launch.shape)), launched_at});
-  if (!has_lines)
+  if (kernel.module->locations.empty())
     finding.notes.push_back(
         {"the kernel has no line information: build it with -lineinfo to see the line inside it", {}});
   const report::Stack on_host = launch.stack.frames();
-  finding.stack.insert(finding.stack.end(), on_host.begin(), on_host.end());
+  // nvcc's wrapper, which bears the kernel's name and line, is left out.
+  const auto launcher = std::ranges::find(on_host, launched_at);
+  finding.stack.insert(finding.stack.end(), launcher == on_host.end() ? on_host.begin() : launcher, on_host.end());
 }
 
 }  // namespace cuvet::check

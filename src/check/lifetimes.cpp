@@ -11,6 +11,7 @@
 #include "check/handles.h"
 #include "check/order.h"
 #include "check/quarantine.h"
+#include "check/red_zones.h"
 #include "check/rules.h"
 #include "check/statuses.h"
 #include "check/wording.h"
@@ -56,7 +57,8 @@ std::size_t red_zone_for(const AllocationRequest& request) {
     constexpr std::size_t kLeastPitch = 512;
     return request.width_bytes > kLeastPitch ? 1 : kRedZoneBytes / kLeastPitch;
   }
-  if (request.memory == Memory::kDevice) return kRedZoneBytes;
+  if (request.memory == Memory::kDevice)
+    return request.stream || can_afford_red_zone(request.size_bytes, kRedZoneBytes) ? kRedZoneBytes : 0;
   // Whole pages, so that they can be closed to the host without touching a neighbour.
   const auto page = static_cast<std::size_t>(getpagesize());
   return (request.size_bytes + kRedZoneBytes + page - 1) / page * page - request.size_bytes;
@@ -102,7 +104,7 @@ void record_allocation(Checker& checker, const AllocationRequest& request, std::
   // A pool may hand out pinned or managed memory.
   if (request.stream && checker.back_end.owner_of(block->base) == BackEnd::Owner::kHostAndDevice)
     block->memory = Memory::kManaged;
-  checker.state.blocks.add(block);
+  charge_red_zone(checker.state.blocks.add(block));
   if (request.stream) checker.order->submit_lifetime(request.name, request.api, *request.stream, block, false);
 }
 

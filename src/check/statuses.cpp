@@ -140,6 +140,7 @@ void report_failure(BackEnd& back_end, const char* name, Api api, int status, st
   static constinit std::atomic<bool> has_warned = false;
   const bool sticky = is_sticky(api, status);
   const bool capture_spoilt = is_cuda(api) && status == 901;
+  if (sticky) back_end.collect_violations(status);
   if (sticky && (report::has_reported_error() || (capture_spoilt && has_warned))) return;
   has_warned = true;
   const auto word = [&] {

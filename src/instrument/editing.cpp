@@ -58,7 +58,8 @@ void rewrite_body(Function& function, const std::function<void(Instruction&&, st
     replace(std::move(instruction), body);
   }
   positions.push_back(body.size());
-  for (ptx::Label& label : function.labels) label.position = positions[label.position];
+  for (ptx::Label& label : function.labels)
+    if (label.position != ptx::kNone) label.position = positions[label.position];
   function.body = std::move(body);
 }
 

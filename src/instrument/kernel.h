@@ -66,7 +66,8 @@ struct Kernel {
   std::map<uint32_t, ptx::Function> functions;
   std::vector<Site> sites;
   std::vector<InlinedCall> inlined_calls;
-  std::vector<uint32_t> parameter_offsets;  // of each of the entry's parameters in the parameter block
+  std::vector<uint32_t> functions_with_address;  // what a call through a pointer may reach, if the kernel has one
+  std::vector<uint32_t> parameter_offsets;       // of each of the entry's parameters in the parameter block
   uint32_t parameter_bytes = 0;
   std::vector<PointerParameter> pointer_parameters;  // by offset
   // Whether it may reach global memory other than through those and the module's variables.

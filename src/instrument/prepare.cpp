@@ -49,6 +49,7 @@ void copy_reachable_functions(Kernel& kernel) {
       } else if (!std::exchange(calls_through_pointers, true)) {
         const std::set<uint32_t> taken = functions_with_address_taken(module);
         pending.insert(pending.end(), taken.begin(), taken.end());
+        kernel.functions_with_address.assign(taken.begin(), taken.end());
       }
     }
   }

@@ -10,6 +10,7 @@
 
 #include "check/checker.h"
 #include "check/order.h"
+#include "gpu/collect.h"
 #include "host/process.h"
 #include "intercept/allocator_hooks.h"
 #include "intercept/entry.h"
@@ -106,7 +107,10 @@ Entry::Entry() : outermost_(!std::exchange(this_thread.inside, true)), checked_(
     this_thread.stack_low = check_stack_pointer();
 }
 
-Entry::~Entry() { this_thread.inside = !outermost_; }
+Entry::~Entry() {
+  if (checked_) gpu::collect_violations();
+  this_thread.inside = !outermost_;
+}
 
 bool Entry::inside() { return this_thread.inside; }
 

@@ -7,9 +7,8 @@
 
 #include "check/handles.h"
 #include "check/kernel_launch.h"
-#include "check/order.h"
 #include "intercept/entry.h"
-#include "report/settings.h"
+#include "intercept/launch/on_gpu.h"
 
 namespace cuvet::intercept {
 
@@ -25,12 +24,10 @@ int launch(check::Checker& checker, const LaunchRequest& request, absl::Function
   }
   const std::shared_ptr<DeviceKernel> kernel = find_kernel(request.function);
   if (kernel && !kernel->code->symbols.empty()) adopt_symbols(checker, *kernel->code);
-  const bool on_gpu = report::settings().device == report::Device::kGpu;
-  if (on_gpu) checker.order->launch_unseen(request.api, request.stream, nullptr);
-  if (on_gpu && launch_checked_on_gpu(checker, request, kernel.get())) return 0;
-  const int status = forward();
-  if (status != 0) report_failed_launch(checker, request, kernel.get(), status);
-  if (status != 0 || on_gpu) checker.state.contents.assume_all_written();
+  const int status = kernels_run_on_gpu() ? launch_on_gpu(checker, request, kernel.get(), forward) : forward();
+  if (status == 0) return 0;
+  report_failed_launch(checker, request, kernel.get(), status);
+  checker.state.contents.assume_all_written();
   return status;
 }
 

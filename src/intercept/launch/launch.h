@@ -34,7 +34,4 @@ void report_failed_launch(check::Checker& checker, const LaunchRequest& request,
 // symbols.cpp: makes blocks of the variables of this code on the current device, if that has not been done.
 void adopt_symbols(check::Checker& checker, DeviceCode& code);
 
-// on_gpu.cpp: launches the kernel's checked twin. False means that the original must run, and why has been listed.
-bool launch_checked_on_gpu(check::Checker& checker, const LaunchRequest& request, DeviceKernel* kernel);
-
 }  // namespace cuvet::intercept

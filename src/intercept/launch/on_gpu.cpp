@@ -1,11 +1,93 @@
-#include "check/kernel_launch.h"
-#include "intercept/launch/launch.h"
+#include "intercept/launch/on_gpu.h"
+
+#include <cuda_runtime_api.h>
+
+#include "check/order.h"
+#include "intercept/entry.h"
+#include "report/settings.h"
+#include "report/writer.h"
 
 namespace cuvet::intercept {
+namespace {
 
-bool launch_checked_on_gpu(check::Checker& /*checker*/, const LaunchRequest& /*request*/, DeviceKernel* kernel) {
-  check::list_unchecked_kernel(kernel ? kernel->name : "?", "kernels are not rewritten for a GPU");
-  return false;
+bool is_being_captured(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return CUVET_BACKEND(cuStreamIsCapturing)(stream, &status) != CUDA_SUCCESS || status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+bool try_twin(gpu::Context& context, const std::shared_ptr<gpu::LoadedTwin>& twin, const LaunchRequest& request) {
+  CUlaunchAttribute cooperative{.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value = {.cooperative = 1}};
+  const bool by_own_call = request.cooperative && !request.attributes;
+  const CUlaunchConfig config{request.grid.x,
+                              request.grid.y,
+                              request.grid.z,
+                              request.block.x,
+                              request.block.y,
+                              request.block.z,
+                              static_cast<unsigned>(request.shared_bytes),
+                              request.stream,
+                              by_own_call ? &cooperative : request.attributes,
+                              by_own_call ? 1 : request.attribute_count};
+  return request.shared_bytes <= UINT32_MAX &&
+         gpu::launch_twin(context, twin, config, request.arguments, request.extra);
+}
+
+}  // namespace
+
+bool kernels_run_on_gpu() { return report::settings().device == report::Device::kGpu; }
+
+gpu::Context* current_gpu_context(check::Checker& checker, check::Api api) try {
+  gpu::connect_driver(find_backend);
+  if (gpu::Context* context = gpu::Context::current(checker); context || api != check::Api::kRuntime) return context;
+  CUVET_BACKEND(cudaFree)(nullptr);  // sets up the device as the launch would, and fails as it would
+  return gpu::Context::current(checker);
+} catch (const gpu::Unchecked& reason) {
+  report::unchecked("all kernels", reason.what());
+  return nullptr;
+}
+
+CUfunction original_function(const DeviceKernel& kernel) {
+  CUfunction function = nullptr;
+  void* handle = const_cast<void*>(kernel.handle);
+  if (kernel.kind == DeviceKernel::Handle::kFunction) return static_cast<CUfunction>(handle);
+  if (kernel.kind == DeviceKernel::Handle::kKernel)
+    return CUVET_BACKEND(cuKernelGetFunction)(&function, static_cast<CUkernel>(handle)) == CUDA_SUCCESS ? function
+                                                                                                        : nullptr;
+  return CUVET_BACKEND(cudaGetFuncBySymbol)(&function, handle) == cudaSuccess ? function : nullptr;
+}
+
+std::shared_ptr<gpu::LoadedTwin> twin_of(gpu::Context& context, DeviceKernel& kernel, bool for_graph) {
+  std::call_once(kernel.made_cache, [&] { kernel.on_gpu = std::make_shared<gpu::KernelCache>(); });
+  return kernel.on_gpu->twin_for(context, for_graph, kernel.name, [&] {
+    const DeviceCode::Parsed parsed = parse_code(*kernel.code, context.architecture);
+    if (!parsed.module) throw gpu::Unchecked(parsed.why_unchecked);
+    CUfunction original = original_function(kernel);
+    if (!original) throw gpu::Unchecked("the driver cannot load it");
+    return gpu::KernelSource{original, parsed.module, kernel.name};
+  });
+}
+
+// A captured launch goes into the graph as it is, and gets its twin when that is instantiated.
+int launch_on_gpu(check::Checker& checker, const LaunchRequest& request, DeviceKernel* kernel,
+                  absl::FunctionRef<int()> forward) {
+  gpu::Context* context = current_gpu_context(checker, request.api);
+  const bool captured = context && is_being_captured(request.stream);
+  const std::shared_ptr<gpu::LoadedTwin> twin = context && kernel ? twin_of(*context, *kernel, captured) : nullptr;
+  checker.order->launch_unseen(request.api, request.stream, twin ? twin->kernel : nullptr);
+  if (captured) return forward();
+  std::string why;
+  try {
+    if (twin && try_twin(*context, twin, request)) return 0;
+  } catch (const gpu::Unchecked& reason) {
+    why = reason.what();
+  }
+  const int status = forward();
+  checker.state.contents.assume_all_written();
+  if (status == 0 && twin)
+    check::list_unchecked_kernel(kernel->name,
+                                 why.empty() ? "its arguments are not given as its PTX declares them" : why);
+  if (status == 0 && !kernel) report::unchecked("some kernels", "they were loaded in a way that cuvet does not see");
+  return status;
 }
 
 }  // namespace cuvet::intercept

@@ -19,6 +19,7 @@ struct CodeRegistry {
   std::mutex mutex;
   absl::flat_hash_map<const void*, std::shared_ptr<DeviceCode>> code;
   absl::flat_hash_map<const void*, KernelRecord> kernels;
+  absl::flat_hash_map<std::string, std::vector<const void*>> by_name;
 };
 
 CodeRegistry& code_registry() {
@@ -117,6 +118,7 @@ void add_kernel(const void* code_handle, const char* name, DeviceKernel::Handle 
   // Several units may register one template's stub, and the runtime keeps the first.
   if (record.code == code->second || (record.code && kind == DeviceKernel::Handle::kHostFunction)) return;
   record = {code->second, name};
+  registry.by_name.clear();
   if (kind != DeviceKernel::Handle::kHostFunction) record.kernel = make_kernel(record, kind, handle);
   code->second->handles.push_back(handle);
 }
@@ -140,6 +142,22 @@ std::shared_ptr<DeviceKernel> find_kernel(const void* handle) {
   KernelRecord& record = found->second;
   if (!record.kernel) record.kernel = make_kernel(record, DeviceKernel::Handle::kHostFunction, handle);
   return record.kernel;
+}
+
+// The index is made when it is first needed, which in most runs is never.
+std::vector<std::shared_ptr<DeviceKernel>> find_kernels_named(std::string_view name) {
+  CodeRegistry& registry = code_registry();
+  std::unique_lock lock(registry.mutex);
+  if (registry.by_name.empty())
+    for (const auto& [handle, record] : registry.kernels)
+      registry.by_name[record.kernel ? record.kernel->name : record.name].push_back(handle);
+  const auto found = registry.by_name.find(std::string(name));
+  const std::vector<const void*> handles = found == registry.by_name.end() ? std::vector<const void*>() : found->second;
+  lock.unlock();
+  std::vector<std::shared_ptr<DeviceKernel>> kernels;
+  for (const void* handle : handles)
+    if (auto kernel = find_kernel(handle); kernel && kernel->name == name) kernels.push_back(std::move(kernel));
+  return kernels;
 }
 
 DeviceCode::Parsed parse_code(DeviceCode& code, unsigned architecture) {

@@ -69,6 +69,7 @@ void add_kernel(const void* code_handle, const char* name, DeviceKernel::Handle 
 // Makes `alias` one more handle of the kernel that `handle` names.
 void add_kernel_alias(const void* handle, const void* alias);
 std::shared_ptr<DeviceKernel> find_kernel(const void* handle);
+std::vector<std::shared_ptr<DeviceKernel>> find_kernels_named(std::string_view name);
 
 // The code's PTX for a GPU of this architecture, parsed once.
 DeviceCode::Parsed parse_code(DeviceCode& code, unsigned architecture);

@@ -1,7 +1,7 @@
 // The capture, instantiation and launch of graphs, as far as order goes.
 #include "check/order.h"
+#include "intercept/launch/graphs.h"
 #include "intercept/ordering/stream_calls.h"
-#include "report/settings.h"
 
 namespace cuvet::intercept {
 namespace {
@@ -21,12 +21,14 @@ int end_capture(const CallSite& at, cudaGraph_t* graph, Forward& forward) {
 
 template <class Forward>
 int instantiate_graph(const CallSite& at, cudaGraphExec_t* executable, cudaGraph_t graph, Forward& forward) {
-  return with_handles(at, {}, forward, [&] { at.checker.order->instantiate(graph, *executable); });
+  const auto with_twins = [&] { return instantiate_with_twins(at.checker, at.api, executable, graph, forward); };
+  return with_handles(at, {}, with_twins, [&] { at.checker.order->instantiate(graph, *executable); });
 }
 
 template <class Forward>
 int destroy_graph(const CallSite& at, void* graph, Forward& forward) {
   at.checker.order->destroy_graph(graph);
+  forget_twins_of_graph(graph);
   return with_handles(at, {}, forward, [] {});
 }
 
@@ -34,13 +36,10 @@ template <class Forward>
 int launch_graph(const CallSite& at, cudaGraphExec_t executable, Forward& forward) {
   const auto launch_in_order = [&] {
     at.checker.order->begin_graph(at.api, at.stream, executable);
-    return forward();
+    return launch_graph_with_twins(at.checker, executable, static_cast<CUstream>(at.stream), forward);
   };
-  return with_handles(at, {at.stream}, launch_in_order, [&] {
-    // On a GPU the graph's kernels are not seen again, and may write anything.
-    if (report::settings().device == report::Device::kGpu) at.checker.state.contents.assume_all_written();
-    at.checker.order->end_graph(at.api, at.stream, executable);
-  });
+  return with_handles(at, {at.stream}, launch_in_order,
+                      [&] { at.checker.order->end_graph(at.api, at.stream, executable); });
 }
 
 }  // namespace

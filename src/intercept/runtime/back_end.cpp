@@ -2,6 +2,7 @@
 //
 // On a GPU the driver is asked where that will do: it serves programs of either API, and has no last error to disturb.
 #include "intercept/runtime/back_end.h"
+#include "gpu/collect.h"
 
 #include <fmt/core.h>
 
@@ -176,6 +177,8 @@ class ForwardingBackEnd final : public check::BackEnd {
     CUVET_BACKEND(cuGetErrorString)(static_cast<CUresult>(status), &meaning);
     return {name ? name : fmt::format("status {}", status), meaning ? meaning : ""};
   }
+
+  void collect_violations(int status) override { gpu::collect_violations(status == cudaErrorIllegalAddress); }
 
   bool has_pending_error(Api api) override {
     return api == Api::kRuntime && CUVET_BACKEND(cudaPeekAtLastError)() != cudaSuccess;

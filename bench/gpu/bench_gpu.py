@@ -1,0 +1,63 @@
+"""Times kernels on a GPU: bare, under cuvet, and under compute-sanitizer's memcheck."""
+
+import shutil
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+from harness import DEBUG, build, has_gpu, run
+
+HERE = Path(__file__).resolve().parent
+KERNELS = HERE.parent / "kernels"
+FLAGS = [*DEBUG, "-O2", "-std=c++20", "-arch=native"]
+
+Figures = dict[str, float]
+
+
+def parse(output: str) -> Figures:
+    rows = [line.split() for line in output.splitlines() if not line.startswith("=")]
+    assert rows and all(row[-1] == "ok" for row in rows), output
+    return {name: float(best) for name, best, _, _ in rows}
+
+
+def under_cuvet(program: Path, *args: str) -> Figures:
+    done = run(program, *args, device="gpu", timeout=600)
+    done.assert_clean()
+    assert not [entry for entry in done.unchecked if "kernel" in entry["what"]], done.stderr
+    return parse(done.stdout)
+
+
+def compare(program: Path, args: list[str], sanitizer_args: list[str]) -> list[float]:
+    """Prints a row for each figure, and returns cuvet's ratios."""
+    bare = parse(subprocess.check_output([program, *args], text=True))
+    checked = under_cuvet(program, *args)
+    sanitized: Figures = {}
+    if shutil.which("compute-sanitizer") and "--no-sanitizer" not in sys.argv:
+        done = subprocess.run(["compute-sanitizer", program, *sanitizer_args], capture_output=True, text=True)
+        sanitized = parse(done.stdout) if done.returncode == 0 else {}
+    for name, figure in bare.items():
+        peer = f"{sanitized[name] / figure:18.1f}" if sanitized else f"{'-':>18}"
+        print(f"{name:15}{figure:12.3f}{checked[name] / figure:12.2f}{peer}", flush=True)
+    return [checked[name] / figure for name, figure in bare.items()]
+
+
+def programs() -> tuple[Path, Path]:
+    sources = [KERNELS / name for name in ("cuda_device.cu", "main.cpp", "workloads.cpp")]
+    return build(*sources, flags=FLAGS, output="kernels-gpu"), build(HERE / "extras.cu", flags=FLAGS)
+
+
+def main() -> None:
+    kernels, extras = programs()
+    print(
+        subprocess.check_output(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"], text=True),
+        end="",
+    )
+    print(f"{'':15}{'bare ms':>12}{'cuvet x':>12}{'sanitizer x':>18}")
+    ratios = compare(kernels, ["--size", "gpu", "--seconds", "0.05"], ["--size", "gpu", "--seconds", "0.001"])
+    print(f"{'geometric mean':27}{statistics.geometric_mean(ratios):12.2f}\n")
+    compare(extras, ["6"], ["2"])
+
+
+if __name__ == "__main__":
+    main() if has_gpu() else print("skipped: there is no GPU")

@@ -1,0 +1,141 @@
+// What the host, the rewritten kernels and the checks in device_checks.cu agree on.
+#pragma once
+
+#include <cstdint>
+
+namespace cuvet::gpu {
+
+struct Range {
+  uint64_t base, size_bytes;
+};
+
+// The parameter that a rewritten kernel gains: this, a RootBounds for each pointer parameter, then its Intervals.
+struct LaunchHeader {
+  uint64_t table;   // a TableHeader, or 0
+  uint32_t ticket;  // names the launch; never 0
+  uint32_t unused;
+};
+
+struct RootBounds {
+  enum class Meaning : uint32_t {
+    kExact,  // the range is all that the pointer may touch
+    kGuess,  // the table of blocks overrules it
+    kHost,   // the same, and the pointer is to the host's memory
+  };
+  Range range;
+  uint64_t root;
+  Meaning meaning;
+  uint32_t unused;
+};
+
+// Describes, for the slow path, accesses at constant offsets from one address. Its ProbedAccesses follow it.
+struct Probe {
+  enum class Against : uint8_t { kObject, kDynamicShared, kAllShared, kParameter, kTable };
+  uint64_t object;  // kObject: its size. kParameter: the number of its RootBounds
+  uint32_t mask;    // of all its accesses
+  uint8_t count;
+  Against against;
+  uint16_t unused;
+};
+
+struct ProbedAccess {
+  int32_t offset_bytes;
+  uint32_t site;
+  uint32_t size_bytes;
+  uint8_t alignment_mask, bit, is_narrow, unused;  // narrow: the address has 32 bits
+};
+
+// The values, both included, that an address or an index may have.
+struct Interval {
+  int64_t lowest, highest;
+};
+
+struct TableEntry {
+  enum class State : uint32_t { kOwned, kShared, kFreed };  // kShared: a pointer to its base proves nothing
+  uint64_t base, size_bytes;
+  uint32_t red_zone_bytes;
+  State state;
+};
+
+// The blocks as of a launch. First follow the hints, each a live block in the slot that its base hashes to, and then
+// the entries, by address; there is at least one.
+struct alignas(16) TableHeader {
+  uint32_t count;
+  uint32_t hint_mask;
+  uint64_t reaches_host;  // HMM or ATS
+  Range host[2];          // memory that is surely the host's: its heap and its stack
+};
+
+constexpr uint32_t hint_hash(uint64_t base) { return static_cast<uint32_t>(base >> 8) * 0x9E3779B9 >> 17; }
+
+enum class Event : uint32_t {
+  kBadAddress,
+  kMisaligned,
+  kUnknownMemory,  // it went ahead, and the host finds out whose memory that was
+  kInvalidFree,
+  kDoubleFree,
+  kBadIndex,
+  kAssertion,
+  kTrap,
+};
+
+struct Notice {
+  enum class Object : uint32_t { kNone, kGiven, kAllShared, kHeap, kFreedHeap };
+  uint64_t thread;  // counted through the whole grid
+  uint64_t address, root;
+  Range object_range;
+  uint32_t ticket, site, size_bytes;
+  uint32_t count;  // of the threads so far; 0 if this launch's are not counted
+  Event event;
+  Object object;
+  uint32_t stamp;  // its place in the mailbox plus one, written last
+};
+
+// In the host's memory, so that it outlives a kernel that takes its context down.
+struct Mailbox {
+  static constexpr uint32_t kNotices = 4096;
+  uint32_t taken;  // by the host
+  Notice notices[kNotices];
+};
+
+// One for each site of a rewritten kernel.
+struct SiteRecord {
+  uint64_t inverted_lowest_thread;
+  uint32_t first_ticket;  // threads are counted in this launch only
+  uint32_t threads;
+  uint32_t claimed_ticket[2], posted_ticket[2];  // the second of each is for kUnknownMemory
+};
+
+// After a refused access a launch has this long before threads that still loop are ended.
+struct Deadline {
+  static constexpr uint64_t kNanoseconds = 2'000'000'000;
+  uint64_t ticket, time;
+};
+
+// The blocks that kernels have taken from the device heap, hashed by base.
+struct HeapTable {
+  static constexpr uint32_t kBuckets = 1 << 15, kWays = 8, kHeld = 128, kMostHeldBytes = 4096;
+  static constexpr uint64_t kFreedBit = uint64_t{1} << 63;  // of a size
+  Range blocks[kBuckets][kWays];
+  uint64_t held[kHeld];  // freed, but kept from the heap so that their addresses are not used again at once
+  uint32_t next_held;
+};
+
+// One for each context, in device memory.
+struct DeviceState {
+  static constexpr uint32_t kSeenBits = 1 << 23;
+  Mailbox* mailbox;
+  HeapTable* heap;  // null until a kernel that allocates has been loaded
+  uint32_t posted;
+  uint32_t seen[kSeenBits / 32];  // by a hash of site and thread: whether it has been counted
+};
+
+// The constants of a rewritten module: this, then the addresses of the original's variables and functions.
+struct ModuleHeader {
+  DeviceState* state;
+};
+
+inline constexpr uint32_t kReservedSharedBytes = 1024;   // the driver's part of a block's shared memory
+inline constexpr uint32_t kSharedOffsetMask = 0xFFFFFF;  // above it, an address names a block of the cluster
+
+}  // namespace cuvet::gpu

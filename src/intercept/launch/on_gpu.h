@@ -1,0 +1,23 @@
+// Puts checked twins in the place of the program's kernels on a GPU. On the CPU device these do nothing but forward.
+#pragma once
+
+#include "gpu/twins.h"
+#include "intercept/launch/launch.h"
+
+namespace cuvet::intercept {
+
+bool kernels_run_on_gpu();
+
+// The calling thread's context, which a runtime call may bring to life; null if there is none to be had.
+gpu::Context* current_gpu_context(check::Checker& checker, check::Api api);
+
+// The driver's function for the kernel in the current context, or null.
+CUfunction original_function(const DeviceKernel& kernel);
+
+// Null if the kernel runs unchecked; that has then been listed.
+std::shared_ptr<gpu::LoadedTwin> twin_of(gpu::Context& context, DeviceKernel& kernel, bool for_graph);
+
+int launch_on_gpu(check::Checker& checker, const LaunchRequest& request, DeviceKernel* kernel,
+                  absl::FunctionRef<int()> forward);
+
+}  // namespace cuvet::intercept

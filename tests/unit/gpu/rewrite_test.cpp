@@ -1,0 +1,82 @@
+#include "gpu/rewrite.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+#include <iterator>
+#include <random>
+
+#include "ptx/module.h"
+
+namespace cuvet::gpu {
+namespace {
+
+class AnyOriginal final : public Original {
+ public:
+  uint64_t address_of(const ptx::Variable&) override { return 1 << 20; }
+  uint64_t read_word(uint64_t address) override { return address; }
+};
+
+bool assembles(const std::string& text) {
+  const std::string path = testing::TempDir() + "cuvet-twin-" + std::to_string(getpid()) + ".ptx";
+  std::ofstream(path) << text;
+  const char* arguments[] = {CUVET_PTXAS, "-O1", "-arch=sm_90", "-o", "/dev/null", path.c_str(), nullptr};
+  pid_t child = 0;
+  int status = -1;
+  if (posix_spawn(&child, CUVET_PTXAS, nullptr, nullptr, const_cast<char**>(arguments), environ) == 0)
+    waitpid(child, &status, 0);
+  std::filesystem::remove(path);
+  return status == 0;
+}
+
+TEST(Rewrite, EveryTwinAssembles) {
+  unsigned twins = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(CUVET_PTX_FOLDER)) {
+    std::ifstream file(entry.path());
+    const auto module =
+        std::make_shared<const ptx::Module>(ptx::parse(std::string(std::istreambuf_iterator<char>(file), {})));
+    for (uint32_t index = 0; index < module->functions.size(); index++) {
+      if (!module->functions[index].is_kernel) continue;
+      AnyOriginal original;
+      const RewriteOptions options{
+          .bounds_in_memory = twins++ % 2 == 1, .max_registers = 64, .hints_frequencies = module->version >= 90};
+      EXPECT_TRUE(assembles(rewrite(*instrument::prepare(module, index), original, options).ptx))
+          << module->functions[index].name;
+    }
+  }
+  EXPECT_GT(twins, 40);
+}
+
+TEST(Rewrite, DeclinesWhatATwinCannotShare) {
+  const auto module = std::make_shared<const ptx::Module>(
+      ptx::parse(".version 8.0 .target sm_80 .extern .func launch(); .entry k() { call launch; }"));
+  AnyOriginal original;
+  EXPECT_THAT([&] { rewrite(*instrument::prepare(module, 1), original, {}); },
+              testing::ThrowsMessage<ptx::Error>(testing::HasSubstr("`launch`")));
+}
+
+TEST(Intervals, HoldExactlyTheIndicesThatAreInBounds) {
+  std::minstd_rand random(1);
+  const auto between = [&](int64_t low, int64_t high) {
+    return low + static_cast<int64_t>(random() % (high - low + 1));
+  };
+  for (int round = 0; round < 2000; round++) {
+    const int64_t base = 1 << 20, size = between(0, 200), root = base + between(-100, 300), first = between(-20, 20);
+    const IntervalPlan plan{0, round % 2 ? IntervalPlan::Tested::kSignedIndex : IntervalPlan::Tested::kUnsignedIndex,
+                            between(1, 24), first, first + between(1, 30)};
+    const Interval interval = work_out(plan, root, {base, static_cast<uint64_t>(size)});
+    for (int64_t index = round % 2 ? -400 : 0; index < 400; index++) {
+      const int64_t address = root + plan.scale * index;
+      ASSERT_EQ(interval.lowest <= index && index <= interval.highest,
+                address + plan.first_byte >= base && address + plan.end_byte <= base + size);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace cuvet::gpu

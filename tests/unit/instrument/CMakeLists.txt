@@ -1,0 +1,1 @@
+cuvet_unit_test(instrument cuvet_instrument)
