@@ -1,5 +1,6 @@
 // Takes a call through the rules, and records what it did.
 #include "check/checker.h"
+#include "check/kernel_hazards.h"
 
 #include <fmt/core.h>
 
@@ -302,6 +303,7 @@ Inspection Checker::inspect(Call& call) {
 void Checker::conclude(Inspection& inspection, int status) {
   const Call& call = inspection.call;
   status == 0 ? order->submit(inspection) : order->host_waited_for_all();
+  if (status == 0) judge_reads_after_kernels(inspection, state, back_end);
   if (status == 0) return record_writes(inspection, state, back_end);
   excuse_writes(call, state);
   if (!inspection.reported && !call.may_fail) report_failure(back_end, call.name, call.api, status);

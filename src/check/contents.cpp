@@ -10,6 +10,8 @@
 #include <mutex>
 #include <vector>
 
+#include "check/kernel_written.h"
+
 namespace cuvet::check {
 namespace {
 
@@ -126,6 +128,7 @@ Contents::Contents(const Blocks& blocks) : blocks_(blocks), table_(std::make_uni
 Contents::~Contents() = default;
 
 void Contents::assume_written(const Block& block) {
+  written_bytes().write(block, {0, block.size_bytes});
   const std::lock_guard lock(table_->mutex);
   Stretches* stretches = table_->stretches_of(block);
   if (stretches == nullptr) return;
@@ -134,17 +137,20 @@ void Contents::assume_written(const Block& block) {
 }
 
 void Contents::assume_all_written() {
+  written_bytes().write_all(blocks_.now());
   const std::lock_guard lock(table_->mutex);
   ++table_->epoch;
   table_->newest_block_assumed_written = blocks_.now();
 }
 
 void Contents::stop_following(const Block& block) {
+  written_bytes().write(block, {0, block.size_bytes});
   const std::lock_guard lock(table_->mutex);
   if (table_->stretches_of(block)) table_->entries[block.allocated].abandoned = true;
 }
 
 void Contents::write(const Block& block, std::size_t offset, const Footprint& footprint, const Content& content) {
+  written_bytes().write(block, shifted(footprint.hull(), offset));
   const std::lock_guard lock(table_->mutex);
   table_->write(block, offset, footprint, content);
 }
@@ -156,6 +162,8 @@ void Contents::copy(const Block& to, std::size_t to_offset, const Footprint& to_
   std::vector<std::pair<Span, Content>> parts;
   if (const Stretches* stretches = table_->stretches_of(from))
     stretches->for_each(source, [&](Span part, const Content& content) { parts.emplace_back(part, content); });
+  if (parts.size() != 1 || parts.front().second.state != Content::State::kUnwritten)
+    written_bytes().write(to, shifted(to_footprint.hull(), to_offset));
   if (parts.size() == 1) return table_->write(to, to_offset, to_footprint, parts.front().second);
   if (parts.empty() || !to_footprint.contiguous() || !from_footprint.contiguous())
     return table_->write(to, to_offset, to_footprint, kAnyContent);
@@ -173,6 +181,7 @@ void Contents::copy(const Block& to, std::size_t to_offset, const Footprint& to_
 }
 
 void Contents::forget(const Block& block) {
+  written_bytes().forget(block);
   const std::lock_guard lock(table_->mutex);
   table_->entries.erase(block.allocated);
 }

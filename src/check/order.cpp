@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "check/kernel_hazards.h"
 #include "check/order_state.h"
 #include "check/order_wording.h"
 #include "report/settings.h"
@@ -119,6 +120,7 @@ Order::Order(State& state, BackEnd& back_end) : impl_(std::make_unique<Impl>(sta
 Order::~Order() = default;
 
 void Order::create_stream(Api api, Stream stream, bool blocking, host::Place place) {
+  note_second_stream();
   const int device = impl_->key(api, nullptr).device;
   if (const auto lock = impl_->enter())
     impl_->streams.create(stream, device,

@@ -61,6 +61,19 @@ struct WarpContext;
 using Service = uint64_t (*)(WarpContext* warp, uint32_t operation, uint32_t mask, Lanes* slots, uint64_t a,
                              uint64_t b);
 
+// Of a register: the lanes whose value comes from memory that nothing has written. Above them is a bit for each load
+// that it may have come from, and at the top one that says that it has been computed with.
+using Poison = uint64_t;
+inline constexpr Poison kFirstOrigin = Poison{1} << kLanes, kComputed = Poison{1} << 63;
+
+// What compiled code calls under Checks::all, each as a Service:
+//   load, update   before a load or an atomic, with its addresses; a load returns its Poison
+//   store          in the place of a store, with the slots of its service and BlockContext::poison
+//   observe        after a load or an atomic that may have seen a flag
+//   use, shuffle   a: Poison
+//   converge       before a warp primitive; a: its member mask, b: whether the first slot has one for each lane instead
+enum class Hook : uint8_t { load, store, update, observe, use, shuffle, converge, fence };
+
 struct BlockContext {
   uint32_t index[3];
   uint32_t grid[3];
@@ -75,6 +88,9 @@ struct BlockContext {
   const Service* services;
   Service poll;  // a: the rounds that the loop has made, b: whether it does nothing but wait
   uint64_t (*nanoseconds)();
+  const Service* hooks;
+  const uint8_t* watching;  // by Watch::flag
+  Poison poison[8];         // of each element of a vector that is loaded or stored
 };
 
 inline constexpr unsigned kPrefetchSites = 32;

@@ -153,6 +153,7 @@ std::optional<Place> locate(WarpState& warp, unsigned lane, const Request& reque
         {object.base + window, object.base + window + object.size_bytes, object.offset - window, request.root_value},
         space};
 
+  if (request.only_asks) return std::nullopt;
   Violation violation{.kind = inside ? Violation::Kind::misaligned : Violation::Kind::bad_address,
                       .site = request.site,
                       .space = space,

@@ -14,6 +14,7 @@ struct Request {
   instrument::Root root;
   uint64_t root_value = 0;  // of a root in a register
   uint64_t address = 0, size_bytes = 0, alignment_bytes = 1;
+  bool only_asks = false;  // a bad access is not reported
 };
 
 // The object that an address lies in, in the request's own terms. In local memory, address + offset is an offset in

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "cpu/exec/services.h"
+#include "cpu/exec/shadow_block.h"
 #include "cpu/exec/stack_switch.h"
 
 namespace cuvet::cpu {
@@ -38,6 +39,8 @@ BlockLease lease_block(Grid& grid) {
   block->prepare(grid);
   return block;
 }
+
+Block::Block() = default;
 
 Block::~Block() {
   if (memory_) munmap(memory_, memory_bytes_);
@@ -75,6 +78,8 @@ void Block::prepare(Grid& launched) {
       .services = launched.services,
       .poll = poll_service,
       .nanoseconds = nanoseconds_now};
+  if (!launched.shadow != !shadow_) shadow_ = launched.shadow ? std::make_unique<BlockShadow>(*this) : nullptr;
+  if (shadow_) shadow_->prepare(*launched.shadow);
 
   first_stack_top_ = memory_ + shared_bytes + launched.sizes.native_stack_bytes;
   warps_.resize(warp_count);
@@ -118,6 +123,7 @@ void Block::run_straight(void* argument) {
   const auto run_warp = block.grid_->run_warp.load(std::memory_order_acquire);
   for (; block.blocks_left_ != 0; --block.blocks_left_, block.advance_index()) {
     block.refusals_ = 0;
+    if (block.shadow_) block.shadow_->start();
     for (WarpState& warp : block.warps_) {
       warp.live = warp.owned = warp.present;
       run_warp(&warp);
@@ -140,6 +146,7 @@ void Block::start_warps() {
   barriers_ = {};
   refusals_ = 0;
   has_split_ = false;
+  if (shadow_) shadow_->start();
   for (WarpState& warp : warps_) {
     Strand& strand = *strands_[warp.index];
     strand.state = Strand::State::ready;

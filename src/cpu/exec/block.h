@@ -16,6 +16,7 @@
 namespace cuvet::cpu {
 
 class Block;
+class BlockShadow;
 
 struct Strand {
   enum class State : uint8_t { ready, polled, at_barrier, at_meeting, done };
@@ -52,7 +53,7 @@ class Block : public BlockContext {
  public:
   enum class Progress : uint8_t { finished, working, waiting };
 
-  Block() = default;
+  Block();
   Block(const Block&) = delete;
   ~Block();
 
@@ -64,6 +65,8 @@ class Block : public BlockContext {
   void report_endless();
 
   Grid& launch_state() const { return *grid_; }
+  // Null below Checks::all.
+  BlockShadow* shadow() const { return shadow_.get(); }
   const Operation& operation(uint32_t number) const { return grid_->program.operations[number]; }
   instrument::ThreadId thread_id(const WarpState& warp, unsigned lane) const;
   void report(const WarpState& warp, unsigned lane, uint32_t operation, instrument::Violation violation) const;
@@ -104,6 +107,7 @@ class Block : public BlockContext {
   bool settle();
 
   Grid* grid_ = nullptr;
+  std::unique_ptr<BlockShadow> shadow_;
   std::byte *memory_ = nullptr, *first_stack_top_ = nullptr;
   size_t memory_bytes_ = 0;
   instrument::Dim3 shape_{0, 0, 0};

@@ -11,6 +11,7 @@
 #include "cpu/exec/compiler.h"
 #include "cpu/exec/grid.h"
 #include "cpu/exec/services.h"
+#include "cpu/exec/shadow_launch.h"
 #include "report/running_kernel.h"
 
 namespace cuvet::cpu {
@@ -136,6 +137,8 @@ Outcome Executable::run(const Launch& launch) {
   };
   const bool solo = before.last_block_ns * blocks < kSoloNs;
   const auto helpers = static_cast<unsigned>(solo ? 0 : std::min<uint64_t>(blocks, thread_count()) - 1);
+  std::optional<LaunchShadow> shadow;
+  if (program.shadow_plan) grid.shadow = &shadow.emplace(program, launch, helpers == 0);
   run_on_cores(helpers, [&] { grid.work(optimize_when_hot); });
 
   const uint64_t run_ns = nanoseconds_now() - start_ns;
@@ -143,6 +146,7 @@ Outcome Executable::run(const Launch& launch) {
   variant.run_ns += run_ns;
   variant.last_block_ns = run_ns * (helpers + 1) / blocks + 1;
   lock.unlock();
+  if (shadow) shadow->finish();
   return grid.finish();
 }
 

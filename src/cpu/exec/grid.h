@@ -12,6 +12,8 @@
 
 namespace cuvet::cpu {
 
+class LaunchShadow;
+
 uint64_t nanoseconds_now();
 
 // What a block takes of the host's memory, beside its shared memory.
@@ -37,6 +39,7 @@ class Grid {
 
   const Program& program;
   const Launch& launch;
+  LaunchShadow* shadow = nullptr;  // under Checks::all
   const Service* const services;
   const WarpSizes sizes;
   const Turns turns;

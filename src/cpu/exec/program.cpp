@@ -8,6 +8,8 @@
 #include <set>
 #include <tuple>
 
+#include "cpu/exec/shadow_plan.h"
+
 namespace cuvet::cpu {
 namespace {
 
@@ -141,6 +143,7 @@ Program::Program(std::shared_ptr<const instrument::Kernel> source, Checks level)
   assign_bounds(*this);
   std::map<uint32_t, bool> on_path;
   may_recurse = finds_recursion(*this, kernel->entry, on_path);
+  if (checks == Checks::all) shadow_plan = std::make_shared<ShadowPlan>(*this);
 }
 
 SharedArray Program::variable_of(uint32_t function_index, const Root& root) const {

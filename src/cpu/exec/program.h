@@ -74,6 +74,8 @@ struct SharedArray {
 // Shared memory begins here, so that a null pointer is none of it.
 inline constexpr uint32_t kSharedStart = 1024;
 
+struct ShadowPlan;
+
 struct Program {
   // Throws Unsupported.
   Program(std::shared_ptr<const instrument::Kernel> source, Checks level);
@@ -90,6 +92,7 @@ struct Program {
   uint32_t bounds_count = 0;
   bool may_recurse = false;
   bool polls = false;  // whether any operation does
+  std::shared_ptr<const ShadowPlan> shadow_plan;  // under Checks::all
 
   const ptx::Module& module() const { return *kernel->module; }
   const ptx::Function& function(uint32_t index) const { return kernel->functions.at(index); }

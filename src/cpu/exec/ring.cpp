@@ -4,6 +4,7 @@
 // turn comes again all the others have arrived, and nothing has to be counted. Compiled code has pass_on() inline,
 // which gives each barrier a jump of its own for the processor to predict.
 #include "cpu/exec/block.h"
+#include "cpu/exec/shadow_block.h"
 #include "cpu/exec/stack_switch.h"
 
 namespace cuvet::cpu {
@@ -52,9 +53,12 @@ void Block::run_ring(void* argument) {
   }
   for (; block.blocks_left_ != 0; --block.blocks_left_, block.advance_index()) {
     block.refusals_ = 0;
+    if (block.shadow_) block.shadow_->start();
     link(true);
-    for (unsigned linked = block.live_warps_ = block.warps_.size(); pass_on(&self), block.live_warps_ != 0;)
+    for (unsigned linked = block.live_warps_ = block.warps_.size(); pass_on(&self), block.live_warps_ != 0;) {
+      if (block.shadow_) block.shadow_->pass_ring_barrier(block.warps_);
       if (std::exchange(linked, block.live_warps_) != block.live_warps_) link(false);
+    }
   }
   void* unused = nullptr;
   cuvet_switch_stack(&unused, block.scheduler_);

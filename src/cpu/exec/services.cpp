@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "cpu/exec/addresses.h"
+#include "cpu/exec/shadow_block.h"
 
 namespace cuvet::cpu {
 namespace {
@@ -18,10 +19,12 @@ uint64_t library_service(WarpContext* context, uint32_t number, uint32_t mask, L
   Block& block = *warp.owner;
   const Operation& operation = block.operation(number);
   warp.library_operation = number;
+  if (block.shadow()) block.shadow()->before_library(warp, number);
   if (operation.library.waits == LibraryOperation::Waits::none)
     operation.library.run({*operation.instruction, {slots, count}, mask, warp});
   else
     block.meet(warp, number, mask, {slots, count});
+  if (block.shadow()) block.shadow()->after_library(warp, number, mask, {slots, count});
   block.leave_if_ended();
   return 0;
 }
@@ -57,13 +60,16 @@ uint64_t failed_call_service(WarpContext* warp, uint32_t number, uint32_t mask, 
 }
 
 std::optional<Place> locate_for_library(const LibraryCall& call, unsigned lane, uint32_t site, ptx::Space space,
-                                        uint64_t address, size_t bytes) {
+                                        uint64_t address, size_t bytes, const void* stored = nullptr) {
   Request request{call.warp.library_operation, site, space, {}, 0, address, bytes};
   if (site != ptx::kNone)
     if (const instrument::Site& known = call.warp.owner->launch_state().program.kernel->sites[site];
         known.access != instrument::Access::none && known.root.kind != instrument::Root::Kind::reg)
       request.root = known.root;
-  return locate(call.warp, lane, request);
+  const std::optional<Place> place = locate(call.warp, lane, request);
+  if (BlockShadow* shadow = call.warp.owner->shadow(); shadow && place)
+    shadow->library_access(call.warp, lane, site, *place, address, bytes, stored);
+  return place;
 }
 
 }  // namespace
@@ -117,7 +123,7 @@ bool LibraryCall::load(unsigned lane, uint32_t site, ptx::Space space, uint64_t 
 
 bool LibraryCall::store(unsigned lane, uint32_t site, ptx::Space space, uint64_t address, const void* from,
                         size_t bytes) const {
-  const std::optional<Place> place = locate_for_library(*this, lane, site, space, address, bytes);
+  const std::optional<Place> place = locate_for_library(*this, lane, site, space, address, bytes, from);
   if (place) write_place(warp, lane, *place, address, from, bytes);
   return place.has_value();
 }

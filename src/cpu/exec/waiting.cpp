@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "cpu/exec/block.h"
+#include "cpu/exec/shadow_block.h"
 
 namespace cuvet::cpu {
 namespace {
@@ -29,6 +30,7 @@ uint64_t Block::wait_at_barrier(WarpState& warp, uint32_t number, uint32_t mask,
   const bool waits = !arrival.only_arrives;
   if (waits && !separate(warp, mask)) return 0;
   const unsigned id = which % kBarriers;
+  if (shadow_) shadow_->arrive_at_barrier(warp, number, mask, id, which >> 32);
   Barrier& barrier = barriers_[id];
   barrier.expected_warps = ((which >> 32) + kLanes - 1) / kLanes;
   if (arrival.is_barrier_reduction()) {
@@ -64,7 +66,9 @@ void Block::release_if_complete(unsigned which) {
     if (strand.state != Strand::State::at_barrier || strand.barrier != which || strand.warp->arrived != 0) continue;
     strand.state = Strand::State::ready;
     strand.warp->barrier_result = result;
+    if (shadow_) shadow_->leave_barrier(*strand.warp, which);
   }
+  if (shadow_) shadow_->end_barrier(which);
   barrier = {};
   worked_ = true;
 }
@@ -106,6 +110,7 @@ void Block::hold_meetings(WarpState& warp, bool without_absent_lanes) {
       group |= uint32_t{without_absent_lanes || meeting.members[other] == meeting.members[lane]} << other;
     group &= meeting.arrived & meeting.members[lane];
     if (!without_absent_lanes && (meeting.members[lane] & warp.live & ~group) != 0) continue;
+    if (shadow_) shadow_->meet(warp, meeting.operation, group, meeting.members[lane]);
     const Operation& wanted = operation(meeting.operation[lane]);
     wanted.library.run(
         {*wanted.instruction, std::span(meeting.operands).first(meeting.operand_count[lane]), group, warp});

@@ -7,6 +7,7 @@
 #include <deque>
 
 #include "cpu/jit/lane_loop.h"
+#include "cpu/jit/lower_shadow.h"
 #include "cpu/jit/lowering.h"
 #include "cpu/jit/polling.h"
 
@@ -56,6 +57,7 @@ class FunctionLowering {
       : analysis_(analysis),
         e_(kernel, analysis.flow, analysis.classes),
         registers_(e_),
+        shadow_(e_, registers_),
         strides_(analysis.flow, analysis.classes, kernel.block) {}
 
   void lower() {
@@ -117,12 +119,13 @@ class FunctionLowering {
   void lower_guarded(uint32_t index) {
     e_.instruction_index = index;
     const std::optional<ptx::Operand>& guard = e_.instruction().guard;
+    shadow_.lower_guard();
     e_.active = e_.mask();
     if (guard) e_.active = e_.CreateAnd(e_.active, e_.to_bits(registers_.value_of(*guard, ptx::Type::pred)));
     if (guard && e_.operation().role != Role::compute)
-      e_.when(e_.CreateIsNotNull(e_.active), [&] { lower_instruction(); });
+      e_.when(e_.CreateIsNotNull(e_.active), [&] { shadow_.lower([&] { lower_instruction(); }); });
     else
-      lower_instruction();
+      shadow_.lower([&] { lower_instruction(); });
     strides_.follow(index);
   }
 
@@ -199,6 +202,7 @@ class FunctionLowering {
       e_.CreateBr(first_of(block.targets));
       return;
     }
+    shadow_.lower_condition(*condition);
     const bool is_table = !block.branch->guard;
     Value* choice = registers_.value_of(*condition, is_table ? ptx::Type::b32 : ptx::Type::pred);
     const auto takes = [&](size_t i) {
@@ -229,6 +233,7 @@ class FunctionLowering {
   const Analysis& analysis_;
   Emitter e_;
   RegisterFile registers_;
+  ShadowLowering shadow_;
   Strides strides_;
   std::vector<llvm::BasicBlock*> starts_;
   std::vector<Value*> masks_;
@@ -238,7 +243,7 @@ class FunctionLowering {
 
 bool fits_a_ring(const Flow& flow, const Operation& barrier) {
   const std::vector<ptx::Operand>& operands = barrier.instruction->operands;
-  return flow.program.checks != Checks::all && operands.size() == 1 && !barrier.only_arrives &&
+  return operands.size() == 1 && !barrier.only_arrives &&
          flow.origin_of(operands[0]).kind == ptx::Operand::Kind::integer && flow.origin_of(operands[0]).value == 0;
 }
 

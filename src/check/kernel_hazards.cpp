@@ -1,0 +1,352 @@
+#include "check/kernel_hazards.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "check/describe.h"
+#include "check/kernel_words.h"
+#include "check/rules.h"
+#include "report/writer.h"
+
+namespace cuvet::check {
+namespace {
+
+using instrument::Hazard;
+
+bool is_divergence(const Hazard& hazard) {
+  return hazard.kind >= Hazard::Kind::different_barriers && hazard.kind <= Hazard::Kind::different_primitives;
+}
+bool is_race(const Hazard& hazard) { return hazard.kind <= Hazard::Kind::lockstep; }
+
+const char* deed_verb(instrument::Access access) {
+  return access == instrument::Access::load ? "reads" : access == instrument::Access::store ? "writes" : "atomically updates";
+}
+
+// Explains a block's unwritten tail, if the grid was n / block.
+std::string rounded_down_help(const ShortLaunch& writer, const Block& block) {
+  const std::uint64_t per_block = writer.shape.block.count(), threads = writer.shape.grid.count() * per_block;
+  const std::uint64_t element_bytes = writer.written_bytes / threads;
+  if (writer.written_bytes % threads != 0 || element_bytes == 0 || block.size_bytes % element_bytes != 0) return {};
+  const std::uint64_t elements = block.size_bytes / element_bytes;
+  if (elements - threads >= per_block) return {};
+  return fmt::format(
+      "the grid of {} is {} / {} rounded down, so its {} threads leave the last {} of {} elements unwritten: round up, "
+      "with (n + {}) / {}, and guard the kernel with `if (i < n)`",
+      kernel_words(*writer.kernel), elements, per_block, threads, elements - threads, elements, per_block - 1, per_block);
+}
+
+void explain_unwritten(report::Finding& finding, const Block& block, std::size_t offset,
+                       const std::optional<ShortLaunch>& writer) {
+  if (!writer || offset < writer->written_bytes) {
+    finding.help =
+        "new device memory holds arbitrary bytes: write it first with a copy, cudaMemset or a kernel, or check that this "
+        "is the part that was filled";
+    return;
+  }
+  finding.notes.push_back({fmt::format("{} was launched here, with {}, and wrote it only up to offset {}",
+                                       kernel_words(*writer->kernel), shape_words(writer->shape), writer->written_bytes),
+                           writer->stack.location()});
+  finding.help = rounded_down_help(*writer, block);
+  if (finding.help.empty()) finding.help = "check that this launch's grid and the kernel's guards cover every element";
+}
+
+bool may_be_written_unseen(const State& state) {
+  const char* library = state.unseen_code;
+  if (library)
+    report::unchecked("whether device memory is written before kernels read it",
+                      fmt::format("{} may write it unseen", library));
+  return library != nullptr;
+}
+
+class HazardReporter {
+ public:
+  HazardReporter(State& state, const KernelLaunch& launch, WrittenBytes::Ticket ticket)
+      : state_(state), launch_(launch), kernel_(*launch.kernel), ticket_(ticket) {}
+
+  void report_divergence(const Hazard& hazard) const {
+    const report::Site key = key_of(report::Kind::kBarrierDivergence, hazard);
+    if (report::repeat(key)) return;
+    report::Finding finding = word_divergence(hazard);
+    finding.kind = report::Kind::kBarrierDivergence;
+    finding.message = fmt::format("kernel {} {}", kernel_words(kernel_), finding.message);
+    locate_in_kernel(finding, launch_, hazard.second.site);
+    report::add(key, finding);
+  }
+
+  // Races on one object that share a line have one cause.
+  void report_races(std::vector<Hazard> races) const {
+    for (Hazard& race : races)
+      if (race.kind != Hazard::Kind::copy_in_flight && race.second.site < race.first.site) std::swap(race.first, race.second);
+    std::ranges::stable_sort(races, {}, [](const Hazard& race) {
+      return std::tuple(race.kind == Hazard::Kind::lockstep, !race.lacks_acquire, race.second.site, race.first.site);
+    });
+    std::set<std::tuple<std::uint64_t, std::string, int>> explained;
+    for (const Hazard& race : races) {
+      const auto place_of = [&](const Hazard::Party& party) {
+        const report::SourceLocation line = device_location(kernel_, party.site);
+        return std::tuple(race.object_base, line.file, race.kind == Hazard::Kind::lockstep ? 0 : line.line);
+      };
+      const bool is_new = !explained.contains(place_of(race.first)) && !explained.contains(place_of(race.second));
+      explained.insert({place_of(race.first), place_of(race.second)});
+      if (is_new) report_race(race);
+    }
+  }
+
+  // Returns whether it was reported.
+  bool report_uninitialized(const Hazard& hazard) const {
+    const bool shared = hazard.space == ptx::Space::shared;
+    const BlockRef block = shared ? nullptr : state_.blocks.find(hazard.object_base);
+    const report::Site key = key_of(report::Kind::kUninitializedRead, hazard);
+    if (report::repeat(key)) return true;
+    if (shared ? is_in_library(hazard.first.site)
+               : !block || block->blamed || written_bytes().has_rival(ticket_, *block, polls()) ||
+                     may_be_written_unseen(state_))
+      return false;
+    const std::uint64_t offset = hazard.address - hazard.object_base;
+    std::vector<report::Note> block_notes;
+    report::Finding finding{
+        .kind = report::Kind::kUninitializedRead,
+        .message = fmt::format("kernel {} {} bytes of {} that nothing has written", kernel_words(kernel_),
+                               deed_verb(hazard.first.access), object_of(hazard, block_notes)),
+        .notes = {{fmt::format("{} reads {} {}", who(hazard.first), size_words(hazard.size_bytes), position_of(hazard)), {}}},
+        .label = fmt::format("uninitialized at offset {} of {}", offset, hazard.object_bytes)};
+    const report::SourceLocation used_at = device_location(kernel_, ptx::kNone, hazard.use_location);
+    if (used_at.has_line() && used_at.line != device_location(kernel_, hazard.first.site).line)
+      finding.notes.push_back({fmt::format("{} uses the value here", who(hazard.second)), used_at});
+    locate_in_kernel(finding, launch_, hazard.first.site);
+    finding.notes.insert(finding.notes.end(), block_notes.begin(), block_notes.end());
+    if (block) {
+      explain_unwritten(finding, *block, offset, written_bytes().short_launch_of(*block));
+      block->blamed = true;
+    } else {
+      finding.help =
+          "shared memory starts with arbitrary bytes in every block: give each element that is read a value first, such "
+          "as 0 from the threads that have no data";
+    }
+    report::add(key, finding);
+    return true;
+  }
+
+ private:
+  report::Site key_of(report::Kind kind, const Hazard& hazard) const {
+    return report::site(kind, kernel_.module.get(), kernel_.entry, hazard.kind, hazard.first.site, hazard.second.site,
+                        launch_.stack.id());
+  }
+
+  std::string who(const Hazard::Party& party) const { return thread_words(party.who, launch_.shape); }
+
+  unsigned thread_number(const Hazard::Party& party) const {
+    const instrument::Dim3 &thread = party.who.thread, &shape = launch_.shape.block;
+    return thread.x + shape.x * (thread.y + shape.y * thread.z);
+  }
+
+  const ptx::Instruction* instruction_at(std::uint32_t site) const {
+    if (site >= kernel_.sites.size()) return nullptr;
+    return &kernel_.functions.at(kernel_.sites[site].function).body[kernel_.sites[site].instruction];
+  }
+
+  // CUB and Thrust compute with the unused slots of a last tile, and drop the results in ways that cannot be followed.
+  bool is_in_library(std::uint32_t site) const {
+    const report::Stack frames = device_frames(kernel_, site);
+    if (frames.front().has_line()) return !host::is_user_file(frames.front().file);
+    const auto is_library = [](std::string_view name) {
+      return name.find("3cub") != name.npos || name.find("6thrust") != name.npos;
+    };
+    return is_library(kernel_.entry_function().name) ||
+           std::ranges::any_of(kernel_.entry_function().variables, is_library, &ptx::Variable::name);
+  }
+
+  bool polls() const {
+    return std::ranges::any_of(kernel_.entry_function().body, [](const ptx::Instruction& instruction) {
+      return instruction.opcode == "ld" && (instruction.has("volatile") || instruction.has("acquire") || instruction.has("relaxed"));
+    });
+  }
+
+  std::string object_of(const Hazard& hazard, std::vector<report::Note>& notes) const {
+    if (hazard.space == ptx::Space::shared) return fmt::format("shared `{}`", variable_name(hazard.object_name));
+    if (!hazard.object_name.empty()) return fmt::format("`{}`", variable_name(hazard.object_name));
+    const BlockRef block = state_.blocks.find(hazard.object_base);
+    if (!block) return "global memory";
+    AddressDescription description = describe(block, hazard.address, launch_.sequence);
+    notes = std::move(description.notes);
+    return description.subject;
+  }
+
+  static std::string position_of(const Hazard& hazard) {
+    return fmt::format("at offset {} of the {}-byte {}", hazard.address - hazard.object_base, hazard.object_bytes,
+                       hazard.object_name.empty() ? "allocation" : "variable");
+  }
+
+  std::string primitive_at(std::uint32_t site) const {
+    const ptx::Instruction* instruction = instruction_at(site);
+    const std::string opcode = instruction ? instruction->opcode : "";
+    return opcode == "bar" ? "`__syncwarp`" : opcode == "shfl" ? "a shuffle" : opcode == "vote" ? "a vote" : "a warp primitive";
+  }
+
+  report::Finding word_divergence(const Hazard& hazard) const {
+    const std::string primitive = primitive_at(hazard.second.site), one = who(hazard.second), other = who(hazard.first);
+    const report::SourceLocation there = device_location(kernel_, hazard.first.site);
+    const char* name_the_callers =
+        "every lane that the mask names must make this call with the same mask: move the call out of the branch, or "
+        "take the mask from __ballot_sync before it";
+    switch (hazard.kind) {
+      case Hazard::Kind::different_barriers:
+        return {.message = "has threads of one block waiting at different `__syncthreads`",
+                .help = "all threads of a block must reach the same __syncthreads: move it out of the branch",
+                .notes = {{fmt::format("{} waits at this one", other), there}},
+                .label = fmt::format("{} waits here", one)};
+      case Hazard::Kind::caller_not_in_mask:
+        return {.message = fmt::format("calls {} with a mask that leaves out a calling lane", primitive),
+                .help = "each lane must name itself: give every group of lanes its own mask, or 0xffffffff to all",
+                .notes = {{fmt::format("{} is lane {}, and passes the mask {:#010x}", one, thread_number(hazard.second) % 32,
+                                       hazard.mask),
+                           {}}},
+                .label = fmt::format("the mask is {:#010x}", hazard.mask)};
+      case Hazard::Kind::different_masks:
+        return {.message = fmt::format("calls {} with masks that disagree", primitive),
+                .help = name_the_callers,
+                .notes = {{fmt::format("{} passes {:#010x}, which names {}, but that passes another", one, hazard.mask, other), {}}},
+                .label = fmt::format("one mask is {:#010x}", hazard.mask)};
+      case Hazard::Kind::member_never_comes:
+        return {.message = fmt::format("calls {} with a mask that names a lane which never calls it", primitive),
+                .help = name_the_callers,
+                .notes = {{fmt::format("{} passes {:#010x}, but {} waits elsewhere", one, hazard.mask, other), {}}},
+                .label = fmt::format("the mask is {:#010x}", hazard.mask)};
+      default:
+        return {.message = fmt::format("calls {} with a mask that names a lane which never calls it", primitive),
+                .help = name_the_callers,
+                .notes = {{fmt::format("{} waits at {} here instead", other, primitive_at(hazard.first.site)), there}},
+                .label = fmt::format("{} passes the mask {:#010x}", one, hazard.mask)};
+    }
+  }
+
+  std::string race_help(const Hazard& race) const {
+    using instrument::Access;
+    if (race.kind == Hazard::Kind::copy_in_flight)
+      return "wait for the copy first, with __pipeline_wait_prior or the pipeline's or barrier's wait";
+    if (race.kind == Hazard::Kind::narrow_scope)
+      return "an atomic with the scope of a block is not atomic for other blocks: use the form without `_block`";
+    if (race.kind == Hazard::Kind::lockstep)
+      return "`volatile` does not keep a warp's lanes in step: put __syncwarp() between the write and the read, or use "
+             "__shfl_down_sync";
+    if (race.lacks_acquire)
+      return "the second thread sees the first one's flag but does not acquire it: put __threadfence() after the load or "
+             "atomic that reads the flag";
+    const bool one_line =
+        device_location(kernel_, race.first.site).line == device_location(kernel_, race.second.site).line;
+    const char* as_update = !one_line || race.first.access == Access::atomic ? ""
+                            : race.first.access == race.second.access
+                                ? "give each thread an element of its own, or "
+                                : "if several threads update one element, use an atomic such as atomicAdd; otherwise ";
+    if (race.first.who.block != race.second.who.block)
+      return fmt::format(
+          "{}split the kernel in two, since __syncthreads does not order blocks; a flag or lock between blocks needs "
+          "__threadfence() on both sides",
+          as_update);
+    if (thread_number(race.first) / 32 != thread_number(race.second) / 32 || launch_.shape.block.count() > 32)
+      return fmt::format("{}put __syncthreads() between the two accesses{}", as_update,
+                         thread_number(race.first) / 32 == thread_number(race.second) / 32
+                             ? ", or __syncwarp() if only lanes of one warp share the data"
+                             : "");
+    return fmt::format("{}put __syncwarp() between the two accesses: the lanes of a warp do not run in lockstep", as_update);
+  }
+
+  void report_race(const Hazard& race) const {
+    const report::Site key = key_of(report::Kind::kDataRace, race);
+    if (report::repeat(key)) return;
+    const bool lockstep = race.kind == Hazard::Kind::lockstep;
+    std::vector<report::Note> block_notes;
+    const std::string object = object_of(race, block_notes);
+    report::Finding finding{
+        .kind = report::Kind::kDataRace,
+        .severity = lockstep ? report::Severity::kWarning : report::Severity::kError,
+        .message = lockstep ? fmt::format("kernel {} passes values between lanes through volatile {} with no `__syncwarp`",
+                                          kernel_words(kernel_), object)
+                            : fmt::format("kernel {} has a data race on {}", kernel_words(kernel_), object),
+        .help = race_help(race),
+        .notes = {{fmt::format("{} {} it {}", who(race.second), deed_verb(race.second.access), position_of(race)), {}},
+                  {race.kind == Hazard::Kind::copy_in_flight
+                       ? fmt::format("{} starts an asynchronous copy to the same bytes here, and has not waited for it",
+                                     who(race.first))
+                       : fmt::format("{} {} the same bytes here, and nothing orders the two", who(race.first),
+                                     deed_verb(race.first.access)),
+                   device_location(kernel_, race.first.site)}},
+        .label = fmt::format("{} {} here", who(race.second), deed_verb(race.second.access))};
+    locate_in_kernel(finding, launch_, race.second.site);
+    finding.notes.insert(finding.notes.end(), block_notes.begin(), block_notes.end());
+    report::add(key, finding);
+  }
+
+  State& state_;
+  const KernelLaunch& launch_;
+  const instrument::Kernel& kernel_;
+  const WrittenBytes::Ticket ticket_;
+};
+
+}  // namespace
+
+void report_hazards(State& state, const KernelLaunch& launch, WrittenBytes::Ticket ticket, std::span<const Hazard> hazards,
+                    bool writes_were_missed) {
+  const HazardReporter reporter(state, launch, ticket);
+  if (std::ranges::count(hazards, Hazard::Kind::out_of_shadow, &Hazard::kind) != 0)
+    report::unchecked(fmt::format("races in kernel {}", kernel_words(*launch.kernel)),
+                      "their shadow does not fit in memory; run a smaller problem, or raise CUVET_SHADOW_MIB");
+  if (const auto divergence = std::ranges::find_if(hazards, is_divergence); divergence != hazards.end())
+    return reporter.report_divergence(*divergence);
+
+  std::vector<Hazard> races;
+  std::ranges::copy_if(hazards, std::back_inserter(races), is_race);
+  // A read that comes too early finds its bytes unwritten, and so does one whose store was refused.
+  std::set<std::uint64_t> explained;
+  for (const Hazard& race : races)
+    if (race.kind != Hazard::Kind::lockstep) explained.insert(race.object_base);
+  reporter.report_races(std::move(races));
+  for (const Hazard& hazard : hazards)
+    if (hazard.kind == Hazard::Kind::uninitialized && !writes_were_missed && !explained.contains(hazard.object_base) &&
+        reporter.report_uninitialized(hazard))
+      explained.insert(hazard.object_base);
+}
+
+void judge_reads_after_kernels(const Inspection& inspection, State& state, BackEnd& back_end) {
+  const Call& call = inspection.call;
+  if (inspection.reported || call.deferred) return;
+  const Evidence evidence{inspection, state, back_end};
+  for (const Target& target : inspection.targets) {
+    const Operand& operand = *target.operand;
+    if (!target.block || !operand.reads() || operand.scratch || !operand.footprint.contiguous() ||
+        target.block->pitch_bytes != 0 || !written_bytes().depends_on_kernels(*target.block))
+      continue;
+    const Target* destination = evidence.counterpart(target);
+    if (call.is_copy && (!destination || (destination->block && !destination->block->host_accessible()) ||
+                         destination->where == Target::Where::kUnseenDevice))
+      continue;
+    const std::size_t offset = target.address - target.block->base;
+    const Span hull = operand.footprint.hull();
+    const Span span{offset + hull.begin, std::min(offset + hull.end, target.block->size_bytes)};
+    report_gaps(state, written_bytes().ask({target.block, span, call.name, call.is_copy, host::Stack::capture()}));
+  }
+}
+
+void report_gaps(const State& state, std::span<const CallRead> reads) {
+  for (const CallRead& read : reads) {
+    const report::Site key = report::site(report::Kind::kUninitializedRead, read.stack.id());
+    if (report::repeat(key) || read.block->blamed || may_be_written_unseen(state)) continue;
+    const AddressDescription description = describe(read.block, read.block->base + read.gap.begin, read.block->allocated);
+    report::Finding finding{
+        .kind = report::Kind::kUninitializedRead,
+        .severity = read.is_copy ? report::Severity::kWarning : report::Severity::kError,
+        .message = fmt::format("{} {} {} of {} that nothing has written", read.name, read.is_copy ? "copies" : "reads",
+                               size_words(read.gap.size()), description.subject),
+        .location = read.stack.location(),
+        .notes = description.notes,
+        .label = fmt::format("uninitialized from offset {} of {}", read.gap.begin, read.block->size_bytes),
+        .stack = read.stack.frames()};
+    explain_unwritten(finding, *read.block, read.gap.begin, read.writer);
+    if (!read.is_copy) read.block->blamed = true;
+    report::add(key, finding);
+  }
+}
+
+}  // namespace cuvet::check

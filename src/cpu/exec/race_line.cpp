@@ -1,0 +1,53 @@
+#include "cpu/exec/race_line.h"
+
+#include <xmmintrin.h>
+
+#include <algorithm>
+#include <cstring>
+#include <thread>
+
+#include "cpu/exec/shadow_launch.h"
+
+namespace cuvet::cpu {
+
+void* ShadowArena::take(size_t size_bytes) {
+  if (std::cmp_less(end_ - next_, size_bytes)) {
+    next_ = launch_->take_chunk();
+    end_ = next_ ? next_ + LaunchShadow::kChunkBytes : nullptr;
+  }
+  return next_ ? std::exchange(next_, next_ + size_bytes) : nullptr;
+}
+
+Record* ShadowArena::take_list(unsigned size_class) {
+  void*& list = free_lists_[size_class];
+  if (list) return static_cast<Record*>(std::exchange(list, *static_cast<void**>(list)));
+  return static_cast<Record*>(take(align_up((2U << size_class) * sizeof(Record), sizeof(Line))));
+}
+
+void ShadowArena::give_list(Record* list, unsigned size_class) {
+  std::memcpy(static_cast<void*>(list), &free_lists_[size_class], sizeof(void*));
+  free_lists_[size_class] = list;
+}
+
+void Line::grow(ShadowArena& arena) {
+  const std::span<Record> old = records();
+  Record* const larger = size_class + 1U < ShadowArena::kSizeClasses ? arena.take_list(size_class + 1) : nullptr;
+  if (!larger) {
+    std::ranges::copy(old.subspan(1), old.begin());
+    --count;
+    return;
+  }
+  std::ranges::copy(old, larger);
+  if (size_class != 0) arena.give_list(list, size_class);
+  list = larger;
+  ++size_class;
+}
+
+void Line::wait_for_lock() {
+  constexpr unsigned kSpinsBeforeYielding = 64;
+  const std::atomic_ref flag(locked);
+  for (unsigned spins = 0; flag.load(std::memory_order_relaxed) != 0 || flag.exchange(1) != 0; ++spins)
+    spins < kSpinsBeforeYielding ? _mm_pause() : std::this_thread::yield();
+}
+
+}  // namespace cuvet::cpu

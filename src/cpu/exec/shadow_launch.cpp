@@ -1,0 +1,244 @@
+#include "cpu/exec/shadow_launch.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <ranges>
+
+#include "cpu/exec/device_heap.h"
+
+namespace cuvet::cpu {
+namespace {
+
+using instrument::Hazard;
+using instrument::Touch;
+
+// Huge pages of shadow memory. Some are kept between launches, since fresh ones must be zeroed by the system.
+class Slabs {
+ public:
+  static constexpr size_t kBytes = 2 << 20, kKept = 128;
+
+  std::byte* take() {
+    const std::scoped_lock lock(mutex_);
+    if (!idle_.empty()) {
+      std::byte* const slab = idle_.back();
+      idle_.pop_back();
+      return slab;
+    }
+    if ((mapped_ + 1) * kBytes > limit_bytes_) return nullptr;
+    void* const space = mmap(nullptr, 2 * kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (space == MAP_FAILED) return nullptr;
+    const size_t before = -std::bit_cast<uintptr_t>(space) % kBytes;
+    std::byte* const slab = static_cast<std::byte*>(space) + before;
+    if (before != 0) munmap(space, before);
+    munmap(slab + kBytes, kBytes - before);
+    if (mapped_++ != 0) madvise(slab, kBytes, MADV_HUGEPAGE);  // most programs touch little of the first
+    return slab;
+  }
+
+  void give(std::span<std::byte* const> slabs) {
+    const std::scoped_lock lock(mutex_);
+    for (std::byte* slab : slabs | std::views::reverse) {
+      if (idle_.size() < kKept)
+        idle_.push_back(slab);
+      else
+        munmap(slab, kBytes), --mapped_;
+    }
+  }
+
+ private:
+  static size_t choose_limit() {
+    if (const char* mebibytes = std::getenv("CUVET_SHADOW_MIB")) return std::strtoull(mebibytes, nullptr, 10) << 20;
+    return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 3;
+  }
+
+  std::mutex mutex_;
+  std::vector<std::byte*> idle_;
+  size_t mapped_ = 0;
+  const size_t limit_bytes_ = choose_limit();
+};
+
+Slabs& shadow_slabs() {
+  static Slabs& slabs = *new Slabs;
+  return slabs;
+}
+
+// Returns what `slot` points at, after trying to put `fresh` there.
+template <class T>
+T* install(T*& slot, T* fresh) {
+  T* present = nullptr;
+  return !fresh || std::atomic_ref(slot).compare_exchange_strong(present, fresh) ? fresh : present;
+}
+
+// Joins the bytes of rising lines into ranges. Once there are many, neighbours with different sites are joined too.
+class TouchList {
+ public:
+  TouchList(std::vector<Touch>& touches, instrument::Access access) : touches_(touches), access_(access) {}
+
+  void add(uint64_t line_address, Bytes bytes, uint32_t site) {
+    constexpr size_t kManyTouches = 256, kMostTouches = 1 << 20;
+    if (site == Mark::kUnknownSite) site = ptx::kNone;
+    while (bytes != 0) {
+      const unsigned first = first_byte(bytes), count = std::min(first_byte(~(bytes >> first)), kLineBytes - first);
+      const uint64_t begin = line_address + first;
+      bytes &= ~byte_range(first, count);
+      if (last_ < touches_.size() && touches_[last_].end == begin &&
+          (touches_[last_].site == site || touches_.size() > kManyTouches)) {
+        touches_[last_].end += count;
+      } else if (touches_.size() < kMostTouches) {
+        last_ = touches_.size();
+        touches_.push_back({begin, begin + count, site, access_});
+      }
+    }
+  }
+
+ private:
+  std::vector<Touch>& touches_;
+  const instrument::Access access_;
+  size_t last_ = SIZE_MAX;
+};
+
+void list_line(Line& line, uint64_t address, std::array<TouchList, 3>& lists) {
+  const std::span<const Record> records = line.records();
+  Bytes listed[3] = {};
+  for (size_t i = 0; i < records.size(); ++i) {
+    const auto list_of = [](Deed deed) { return deed == Deed::read ? 0 : deed <= Deed::agreed_write ? 1 : 2; };
+    const int list = list_of(records[i].deed());
+    if ((records[i].bytes & ~listed[list]) == 0) continue;
+    Bytes bytes = 0;
+    for (const Record& record : records.subspan(i))
+      if (list_of(record.deed()) == list && record.mark.site == records[i].mark.site) bytes |= record.bytes;
+    lists[list].add(address, bytes & ~listed[list], records[i].mark.site);
+    listed[list] |= bytes;
+  }
+}
+
+auto threads_of(const Hazard& hazard) {
+  const auto rank = [](const instrument::ThreadId& id) {
+    return std::tuple(id.block.z, id.block.y, id.block.x, id.thread.z, id.thread.y, id.thread.x);
+  };
+  const auto one = rank(hazard.first.who), other = rank(hazard.second.who);
+  return std::tuple(std::max(one, other), std::min(one, other), hazard.address);
+}
+
+}  // namespace
+
+Region::Region(uint64_t first, uint64_t bytes, instrument::MemoryFacts known, bool may_be_written)
+    : base(first),
+      size_bytes(bytes),
+      facts(known),
+      writable(may_be_written),
+      directories_(needs_nothing() ? 0 : (bytes / kPageBytes + 2) / kDirectoryPages + 1) {}
+
+Line* Region::add_page(uint64_t page, ShadowArena& arena) {
+  const auto zeroed = [&](size_t bytes) {
+    void* const memory = arena.take(bytes);
+    return memory ? std::memset(memory, 0, bytes) : nullptr;
+  };
+  Line**& directory = directories_[page / kDirectoryPages];
+  Line** pages = std::atomic_ref(directory).load();
+  if (!pages) pages = install(directory, static_cast<Line**>(zeroed(kDirectoryPages * sizeof(Line*))));
+  if (!pages) return nullptr;
+  return install(pages[page % kDirectoryPages], static_cast<Line*>(zeroed(kPageBytes / kLineBytes * sizeof(Line))));
+}
+
+void Region::list_touches(std::vector<Touch>& touches) const {
+  using enum instrument::Access;
+  std::array lists{TouchList(touches, load), TouchList(touches, store), TouchList(touches, atomic)};
+  for (uint64_t page = 0, last = (base + size_bytes) / kPageBytes - base / kPageBytes; page <= last; ++page) {
+    Line* const* const pages = directories_[page / kDirectoryPages];
+    if (!pages) page += kDirectoryPages - 1;
+    Line* const lines = pages ? pages[page % kDirectoryPages] : nullptr;
+    for (uint64_t i = 0; lines && i < kPageBytes / kLineBytes; ++i) {
+      const uint64_t address = (base / kPageBytes + page) * kPageBytes + i * kLineBytes;
+      writable ? list_line(lines[i], address, lists) : lists[0].add(address, lines[i].read, lines[i].tag);
+    }
+  }
+}
+
+LaunchShadow::LaunchShadow(const Program& source, const Launch& request, bool on_one_thread)
+    : program(source),
+      plan(*source.shadow_plan),
+      launch(request),
+      watching(plan.flagged.size(), 1),
+      flags(plan.has_flags ? std::make_unique<Flags>() : nullptr),
+      alone(on_one_thread),
+      monitor_(dynamic_cast<instrument::HazardMonitor*>(request.monitor)),
+      writes_anywhere_(source.kernel->writes_anywhere) {
+  using State = instrument::Extent::State;
+  if (!monitor_) return;
+  monitor_->start();
+  // A pointer outside every allocation has been shifted, and may lead anywhere.
+  for (const instrument::PointerParameter& parameter : program.kernel->pointer_parameters)
+    if (const uint64_t root = parameter_at(parameter.offset); parameter.written && root != 0)
+      writes_anywhere_ |= monitor_->find(root).state != State::live;
+  for (size_t flag = 1; flag < watching.size(); ++flag) {
+    const instrument::Root& root = program.operations[plan.flagged[flag]].root;
+    if (root.kind != instrument::Root::Kind::parameter) continue;
+    const instrument::Extent extent = monitor_->find(parameter_at(root.index));
+    if (const Region* region = extent.state == State::live ? region_of(extent.base, extent.size_bytes) : nullptr)
+      watching[flag] = !region->needs_nothing();
+  }
+}
+
+LaunchShadow::~LaunchShadow() { shadow_slabs().give(slabs_); }
+
+uint64_t LaunchShadow::parameter_at(uint32_t offset) const {
+  uint64_t value = 0;
+  std::memcpy(&value, launch.parameters.data() + offset, sizeof value);
+  return value;
+}
+
+bool LaunchShadow::may_be_written(uint64_t base, uint64_t size_bytes) const {
+  const auto holds = [&](uint64_t address) { return address - base < size_bytes; };
+  return writes_anywhere_ || std::ranges::any_of(launch.variable_addresses, holds) ||
+         std::ranges::any_of(program.kernel->pointer_parameters, [&](const instrument::PointerParameter& parameter) {
+           return parameter.written && holds(parameter_at(parameter.offset));
+         });
+}
+
+Region* LaunchShadow::region_of(uint64_t base, uint64_t size_bytes) {
+  // The device heap passes memory from thread to thread out of sight.
+  const DeviceHeap* heap = launch.device->existing_heap();
+  if (!monitor_ || (heap && base - heap->memory().base < heap->memory().size_bytes)) return nullptr;
+  const std::scoped_lock lock(mutex_);
+  auto found = regions_.find(base);
+  if (found == regions_.end())
+    found = regions_.try_emplace(base, base, size_bytes, monitor_->facts(base), may_be_written(base, size_bytes))
+                .first;
+  return found->second.size_bytes >= size_bytes ? &found->second : nullptr;
+}
+
+std::byte* LaunchShadow::take_chunk() {
+  if (exhausted_) return nullptr;
+  const std::scoped_lock lock(mutex_);
+  if (slabs_.empty() || slab_used_bytes_ == Slabs::kBytes) {
+    std::byte* const slab = shadow_slabs().take();
+    if (!slab) return exhausted_ = true, nullptr;
+    slabs_.push_back(slab);
+    slab_used_bytes_ = 0;
+  }
+  return slabs_.back() + std::exchange(slab_used_bytes_, slab_used_bytes_ + kChunkBytes);
+}
+
+void LaunchShadow::record(const Hazard& hazard) {
+  const std::scoped_lock lock(mutex_);
+  const auto [low, high] = std::minmax(hazard.first.site, hazard.second.site);
+  const auto [entry, added] = hazards_.try_emplace({hazard.kind, low, high, hazard.object_base}, hazard);
+  if (!added && threads_of(hazard) < threads_of(entry->second)) entry->second = hazard;
+}
+
+void LaunchShadow::finish() {
+  if (!monitor_) return;
+  for (const auto& [key, hazard] : hazards_) monitor_->report_hazard(hazard);
+  if (exhausted_) monitor_->report_hazard({.kind = Hazard::Kind::out_of_shadow});
+  std::vector<Touch> touches;
+  for (const auto& [base, region] : regions_)
+    if (region.facts.wants_touches) region.list_touches(touches);
+  if (!touches.empty()) monitor_->touched(touches);
+}
+
+}  // namespace cuvet::cpu

@@ -1,0 +1,83 @@
+// The shadow of global memory for one launch, and the hazards that its blocks have found.
+//
+// Lines are allocated a page at a time, at the first touch, and all go back when the launch ends. Memory that the
+// kernel cannot write gets no records, and no lines at all unless its order with other streams matters.
+#pragma once
+
+#include <map>
+#include <tuple>
+
+#include "cpu/exec/program.h"
+#include "cpu/exec/race_order.h"
+#include "instrument/hazard.h"
+
+namespace cuvet::cpu {
+
+// One allocation.
+class Region {
+ public:
+  Region(uint64_t first, uint64_t bytes, instrument::MemoryFacts known, bool may_be_written);
+
+  bool needs_nothing() const { return !writable && !facts.written && !facts.wants_touches; }
+  // Null if there is no memory for it.
+  Line* line_at(uint64_t address, ShadowArena& arena) {
+    const uint64_t page = address / kPageBytes - base / kPageBytes;
+    Line** const pages = std::atomic_ref(directories_[page / kDirectoryPages]).load(std::memory_order_acquire);
+    Line* lines = pages ? std::atomic_ref(pages[page % kDirectoryPages]).load(std::memory_order_acquire) : nullptr;
+    if (!lines) lines = add_page(page, arena);
+    return lines ? lines + address % kPageBytes / kLineBytes : nullptr;
+  }
+  // The two words of facts.written for a line.
+  uint64_t* written_at(uint64_t line_address) const { return facts.written + (line_address - base) / 64; }
+  void list_touches(std::vector<instrument::Touch>& touches) const;
+
+  const uint64_t base, size_bytes;
+  const instrument::MemoryFacts facts;
+  const bool writable;
+
+ private:
+  static constexpr uint64_t kPageBytes = 4096, kDirectoryPages = 512;
+
+  Line* add_page(uint64_t page, ShadowArena& arena);
+
+  std::vector<Line**> directories_;
+};
+
+class LaunchShadow {
+ public:
+  static constexpr size_t kChunkBytes = 32 << 10;
+
+  LaunchShadow(const Program& source, const Launch& request, bool on_one_thread);
+  LaunchShadow(const LaunchShadow&) = delete;
+  ~LaunchShadow();
+
+  // Null for memory that is not followed.
+  Region* region_of(uint64_t base, uint64_t size_bytes);
+  std::byte* take_chunk();
+  // Keeps, of those with the same kind, sites and object, the one with the lowest threads.
+  void record(const instrument::Hazard& hazard);
+  // Tells the monitor.
+  void finish();
+
+  const Program& program;
+  const ShadowPlan& plan;
+  const Launch& launch;
+  std::vector<uint8_t> watching;  // as each block starts
+  std::unique_ptr<Flags> flags;
+  const bool alone;  // one thread runs all blocks
+
+ private:
+  uint64_t parameter_at(uint32_t offset) const;
+  bool may_be_written(uint64_t base, uint64_t size_bytes) const;
+
+  instrument::HazardMonitor* const monitor_;
+  std::mutex mutex_;
+  std::map<uint64_t, Region> regions_;
+  std::vector<std::byte*> slabs_;
+  size_t slab_used_bytes_ = 0;
+  bool writes_anywhere_ = false;
+  std::atomic<bool> exhausted_ = false;
+  std::map<std::tuple<instrument::Hazard::Kind, uint32_t, uint32_t, uint64_t>, instrument::Hazard> hazards_;
+};
+
+}  // namespace cuvet::cpu

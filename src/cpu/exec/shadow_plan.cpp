@@ -1,0 +1,191 @@
+// Classes each access, and proves which shared ones cannot race.
+//
+// Whole-block barriers cut a kernel into intervals. A shared load that has no interval in common with a store to its
+// array, as in the inner loop of a tiled product, needs no record; nor does an atomic among atomics.
+#include "cpu/exec/shadow_plan.h"
+
+#include <map>
+#include <set>
+
+#include "cpu/exec/program.h"
+#include "instrument/effects.h"
+
+namespace cuvet::cpu {
+namespace {
+
+using ReadRegisters = std::set<std::pair<uint32_t, uint32_t>>;  // function and register
+
+bool result_is_used(const Operation& operation, const ReadRegisters& read) {
+  bool used = false;
+  instrument::for_each_written(*operation.instruction,
+                               [&](uint32_t reg) { used |= read.contains({operation.function, reg}); });
+  return used;
+}
+
+Watch watch_access(const Operation& operation, const ReadRegisters& read) {
+  const ptx::Instruction& instruction = *operation.instruction;
+  Watch watch{.watched = operation.target != ptx::Space::local && operation.target != ptx::Space::param &&
+                         instruction.space != ptx::Space::constant && instruction.site != ptx::kNone,
+              .scope = instruction.has("cta") ? Scope::block : Scope::device,
+              .releases = instruction.has("release") || instruction.has("acq_rel"),
+              .acquires = instruction.has("acquire") || instruction.has("acq_rel")};
+  const bool ordered = watch.releases || watch.acquires || instruction.has("relaxed");
+  const bool unstable = instruction.has("volatile") || instruction.has("cv") || instruction.has("mmio");
+  const Deed update = watch.scope == Scope::block ? Deed::block_update : Deed::update;
+  if (operation.role == Role::load) {
+    watch.deed = ordered ? Deed::ordered_read : unstable ? Deed::volatile_read : Deed::read;
+    watch.observes = ordered || unstable;
+  } else if (operation.role == Role::store) {
+    watch.deed = ordered ? update : unstable ? Deed::volatile_write : Deed::write;
+    watch.publishes = ordered || unstable;
+  } else {
+    using enum AtomicKind;
+    watch.deed = operation.atomic == compare_exchange && watch.scope == Scope::device ? Deed::swap : update;
+    watch.publishes = true;
+    watch.observes = watch.acquires || result_is_used(operation, read);
+    // Single bits of a word may be set and cleared before all of them have been.
+    watch.needs_value = operation.atomic != exchange && operation.atomic != bit_and && operation.atomic != bit_or;
+  }
+  return watch;
+}
+
+Signal signal_of(const ptx::Instruction& instruction) {
+  const std::string& opcode = instruction.opcode;
+  if (opcode == "wmma" || opcode == "ldmatrix" || opcode == "stmatrix")
+    return instruction.has("mma") ? Signal::none : Signal::warp_wide;
+  if (opcode == "mbarrier")
+    return instruction.has("arrive") || instruction.has("arrive_drop")   ? Signal::arrive
+           : instruction.has("test_wait") || instruction.has("try_wait") ? Signal::wait
+                                                                         : Signal::none;
+  if (opcode != "cp" || instruction.has("prefetch")) return Signal::none;
+  if (instruction.has("bulk")) return instruction.operands.size() >= 4 ? Signal::bulk_copy : Signal::none;
+  if (instruction.has("mbarrier")) return Signal::arrive_copies;
+  if (instruction.has("commit_group")) return Signal::commit_copies;
+  return instruction.has("wait_group") || instruction.has("wait_all") ? Signal::await_copies : Signal::copy;
+}
+
+bool is_whole_block_barrier(const Operation& operation) {
+  const ptx::Instruction& instruction = *operation.instruction;
+  const size_t first = operation.is_barrier_reduction() ? 1 : 0;
+  return (instruction.opcode == "bar" || instruction.has("aligned")) && !operation.only_arrives &&
+         instruction.operands.size() == 1 + 2 * first && instruction.operands[first].kind == ptx::Operand::Kind::integer &&
+         instruction.operands[first].value == 0;
+}
+
+// `if (value > *best) atomicMax(best, value)`: the load is only a hint, and the atomic decides.
+void exempt_peeks(const Program& program, std::vector<Watch>& watches) {
+  std::set<std::tuple<uint32_t, ptx::Operand::Kind, uint32_t, int64_t>> updated_later;
+  for (size_t number = watches.size(); number-- > 0;) {
+    const Operation& operation = program.operations[number];
+    if (operation.role == Role::barrier) updated_later.clear();
+    if (!watches[number].watched) continue;
+    const ptx::Operand& base = operation.address->parts[0];
+    const std::tuple key{operation.function, base.kind, base.index, base.value + operation.address->value};
+    if (operation.role == Role::atomic && operation.atomic != AtomicKind::add) updated_later.insert(key);
+    if (watches[number].deed == Deed::read && updated_later.contains(key)) watches[number].deed = Deed::unrecorded;
+  }
+}
+
+// The offset of the shared array that an access names; 0 if it may be any.
+uint32_t array_of(const Program& program, const Operation& operation) {
+  const SharedArray array = program.variable_of(operation.function, operation.root);
+  return array.variable && array.variable->space == ptx::Space::shared ? array.offset : 0;
+}
+
+// The instructions that can run from `start` on before the next whole-block barrier.
+std::vector<uint32_t> interval_from(const ptx::Function& function, std::span<const Watch> watches, uint32_t start) {
+  std::vector<uint32_t> reached, open{start};
+  std::vector<bool> seen(function.body.size());
+  while (!open.empty()) {
+    const uint32_t at = open.back();
+    open.pop_back();
+    if (at >= function.body.size() || seen[at]) continue;
+    seen[at] = true;
+    reached.push_back(at);
+    const ptx::Instruction& instruction = function.body[at];
+    ptx::walk_operands(instruction, [&](const ptx::Operand& operand) {
+      if (operand.kind == ptx::Operand::Kind::label) open.push_back(function.labels[operand.index].position);
+    });
+    if (instruction.guard || !(watches[at].whole_block || instrument::ends_block(instruction))) open.push_back(at + 1);
+  }
+  return reached;
+}
+
+void exempt_quiet_shared(const Program& program, std::vector<Watch>& watches) {
+  constexpr unsigned kLoads = 1, kStores = 2, kAtomics = 4;
+  const auto deeds_of = [&](uint32_t number) -> unsigned {
+    const Operation& operation = program.operations[number];
+    if (operation.role == Role::library && watches[number].signal != Signal::none) return kLoads | kStores;
+    if (!watches[number].watched || operation.target == ptx::Space::global) return 0;
+    return operation.role == Role::load ? kLoads : operation.role == Role::store ? kStores : kAtomics;
+  };
+  std::vector<bool> contested(watches.size());
+  for (uint32_t start = 0; start < watches.size(); ++start) {
+    if (start != 0 && !watches[start - 1].whole_block) continue;
+    const std::vector<uint32_t> interval = interval_from(program.kernel->entry_function(), watches, start);
+    std::map<uint32_t, unsigned> by_array;
+    unsigned anywhere = 0;
+    for (const uint32_t number : interval) {
+      by_array[array_of(program, program.operations[number])] |= deeds_of(number);
+      anywhere |= deeds_of(number);
+    }
+    for (const uint32_t number : interval) {
+      const uint32_t array = array_of(program, program.operations[number]);
+      if ((array == 0 ? anywhere : by_array[array] | by_array[0]) != deeds_of(number)) contested[number] = true;
+    }
+  }
+  for (uint32_t number = 0; number < watches.size(); ++number)
+    if (const Operation& operation = program.operations[number];
+        watches[number].watched && operation.target == ptx::Space::shared && operation.role != Role::store &&
+        !contested[number])
+      watches[number].deed = Deed::unrecorded;
+}
+
+// An access may be skipped if all that it needs to know can be settled for its whole array.
+void assign_flags(const Program& program, ShadowPlan& plan) {
+  std::map<uint32_t, uint32_t> by_bounds;
+  plan.flagged.push_back(0);
+  for (uint32_t number = 0; number < plan.watches.size(); ++number) {
+    const Operation& operation = program.operations[number];
+    Watch& watch = plan.watches[number];
+    if (!watch.watched || (plan.has_flags && (watch.publishes || watch.observes))) continue;
+    const bool of_parameter = operation.role == Role::load && !watch.observes &&
+                              operation.root.kind == instrument::Root::Kind::parameter;
+    const bool quiet = watch.deed == Deed::unrecorded && array_of(program, operation) != 0;
+    if (!of_parameter && !quiet) continue;
+    const auto [entry, added] = by_bounds.emplace(operation.bounds, plan.flagged.size());
+    if (added) plan.flagged.push_back(number);
+    watch.flag = entry->second;
+  }
+}
+
+}  // namespace
+
+ShadowPlan::ShadowPlan(const Program& program) : watches(program.operations.size()) {
+  ReadRegisters read;
+  if (program.polls)
+    for (const Operation& operation : program.operations)
+      instrument::for_each_read(*operation.instruction, [&](uint32_t reg) { read.emplace(operation.function, reg); });
+  for (size_t number = 0; number < watches.size(); ++number) {
+    const Operation& operation = program.operations[number];
+    const ptx::Instruction& instruction = *operation.instruction;
+    Watch& watch = watches[number];
+    if (operation.is_access()) watch = watch_access(operation, read);
+    if (operation.role == Role::library) watch.signal = signal_of(instruction);
+    if (operation.role == Role::barrier) watch.whole_block = is_whole_block_barrier(operation);
+    if (operation.role == Role::fence) {
+      watch.releases = watch.acquires = !instruction.has("proxy");
+      watch.scope = instruction.has("cta") ? Scope::block : Scope::device;
+    }
+    has_flags |= watch.releases || instruction.opcode == "mbarrier";
+    has_arrivals |= operation.only_arrives;
+    copies_asynchronously |= watch.signal == Signal::copy;
+  }
+  exempt_peeks(program, watches);
+  if (program.frames.size() == 1 && !copies_asynchronously) exempt_quiet_shared(program, watches);
+  for (Watch& watch : watches)
+    if (watch.deed == Deed::unrecorded && !has_flags) watch.observes = false;
+  assign_flags(program, *this);
+}
+
+}  // namespace cuvet::cpu

@@ -1,0 +1,52 @@
+// What the checks of races and initialization must do at each instruction. Like Program, it follows from the kernel.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace cuvet::cpu {
+
+struct Program;
+
+// What an access means for races. Those before `unrecorded` fit a record's three bits.
+enum class Deed : uint8_t {
+  read,
+  write,
+  agreed_write,  // it raced with a write of the same value
+  volatile_write,
+  update,        // an atomic, or a store with memory order
+  block_update,  // the same with the scope of a block
+  swap,          // compare-and-swap, which is meant to follow a plain read
+  unrecorded,    // cannot race: only its initialization matters
+  ordered_read,  // ld.relaxed and ld.acquire
+  volatile_read,
+};
+
+enum class Scope : uint8_t { block, device };
+
+// What a library operation does to the order of accesses.
+enum class Signal : uint8_t { none, warp_wide, arrive, wait, copy, bulk_copy, commit_copies, await_copies, arrive_copies };
+
+struct Watch {
+  bool watched = false;  // an access that may reach shared or global memory
+  Deed deed = Deed::unrecorded;
+  Scope scope = Scope::device;
+  bool publishes = false, observes = false;  // it can set, or see, a flag
+  bool releases = false, acquires = false;
+  bool needs_value = false;  // an atomic that computes with what memory holds
+  bool whole_block = false;  // a barrier at which all threads must be at this very instruction
+  Signal signal = Signal::none;
+  uint32_t flag = 0;  // in BlockContext::watching; the access is skipped while that is 0. Flag 0 never is.
+};
+
+struct ShadowPlan {
+  explicit ShadowPlan(const Program& program);
+
+  std::vector<Watch> watches;      // by operation
+  std::vector<uint32_t> flagged;   // by flag: an operation that has it
+  bool has_flags = false;          // any fence, release or mbarrier
+  bool has_arrivals = false;       // bar.arrive
+  bool copies_asynchronously = false;
+};
+
+}  // namespace cuvet::cpu

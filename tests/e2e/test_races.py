@@ -1,0 +1,93 @@
+"""Races, divergent barriers and uninitialized reads inside kernels on the CPU device."""
+
+import functools
+
+import pytest
+from harness import DEBUG, build, line_of, run, wording
+
+SOURCE = "races/scenarios.cu"
+TIERS = ["quick", "optimized"]
+
+# The words that each finding must use.
+RACES = {
+    "tile_read_early": ["shared `tile`", "__syncthreads"],
+    "tile_reused": ["shared `tile`"],
+    "bins_zeroed_late": ["shared `bins`", "atomically updates"],
+    "shift_in_place": ["`data`", "4000-byte", "does not order blocks"],
+    "last_writer_wins": ["an element of its own"],
+    "overlapping_bytes": ["__syncwarp"],
+    "half_warp_synced": ["thread 0 of block 0", "thread 16 of block 0"],
+    "shuffle_is_no_barrier": ["__syncwarp"],
+    "flag_without_release": ["__threadfence"],
+    "flag_without_acquire": ["does not acquire"],
+    "fence_too_narrow": ["__threadfence"],
+    "two_locks": ["block 0", "block 1"],
+    "atomic_too_narrow": ["_block"],
+    "total_read_early": ["atomically updates"],
+    "wrong_named_barrier": ["shared `slots`"],
+    "grid_not_synced": ["does not order blocks"],
+    "copy_not_awaited": ["asynchronous copy"],
+    "volatile_warp_sum": ["volatile", "__syncwarp"],
+}
+DIVERGENCES = {
+    "absent_lanes": ["0xffffffff", "thread 20"],
+    "masks_disagree": ["masks that disagree"],
+    "uneven_rounds": ["different `__syncthreads`"],
+}
+UNINITIALIZED = {
+    "staged_garbage": ["4000-byte", "uses the value here"],
+    "garbage_index": ["`fresh`"],
+    "garbage_branch": ["`fresh`"],
+    "counter_not_zeroed": ["shared `counter`"],
+    "garbage_through_shuffles": ["shared `partial`"],
+    "rounded_down": ["1000 / 256 rounded down", "last 232"],
+}
+KINDS = {"data-race": RACES, "barrier-divergence": DIVERGENCES, "uninitialized-read": UNINITIALIZED}
+
+
+def scenarios():
+    return build(SOURCE, flags=[*DEBUG, "-arch=compute_80"])
+
+
+@functools.cache
+def mistakes(tier, threads):
+    return run(scenarios(), "mistakes", options=["--threads", threads], env={"CUVET_JIT_TIER": tier})
+
+
+@pytest.mark.parametrize(("tier", "threads"), [("quick", 1), ("optimized", 4)])
+@pytest.mark.parametrize(("kind", "name"), [(kind, name) for kind, names in KINDS.items() for name in names])
+def test_each_mistake_is_one_finding(kind, name, tier, threads):
+    done = mistakes(tier, threads)
+    findings = [finding for finding in done.findings if f"kernel `{name}`" in finding["message"]]
+    assert [finding["kind"] for finding in findings] == [kind], done.stderr
+    finding = findings[0]
+    assert finding["severity"] == ("warning" if name == "volatile_warp_sum" else "error")
+    lines = {place.get("line") for place in [finding["location"], *(n.get("location") or {} for n in finding["notes"])]}
+    assert line_of(SOURCE, f"{name}:here") in lines
+    assert kind != "data-race" or line_of(SOURCE, f"{name}:other") in lines
+    for words in KINDS[kind][name]:
+        assert words in wording(finding)
+
+
+@pytest.mark.parametrize("tier", TIERS)
+@pytest.mark.parametrize("group", ["fixed", "tempting"])
+def test_correct_kernels_are_clean(group, tier):
+    done = run(scenarios(), group, options=["--threads", 4], env={"CUVET_JIT_TIER": tier})
+    done.assert_clean()
+    assert len(done.stdout.split()) >= 10
+
+
+def test_copying_back_an_unwritten_tail_names_the_grid():
+    done = run(scenarios(), "copy_back")
+    finding = done.only("uninitialized-read", line_of(SOURCE, "copy_back:here"), ["928 bytes", "rounded down"])
+    assert finding["severity"] == "warning"
+
+
+def test_memory_checks_leave_races_out():
+    run(scenarios(), "tile_read_early", options=["--checks", "memory"]).assert_clean()
+
+
+def test_a_shadow_that_does_not_fit_is_listed():
+    done = run(scenarios(), "shift_in_place", env={"CUVET_SHADOW_MIB": "0"})
+    done.assert_clean()
+    assert [entry["what"] for entry in done.unchecked] == ["races in kernel `shift_in_place`"]
