@@ -21,7 +21,9 @@ bool is_divergence(const Hazard& hazard) {
 bool is_race(const Hazard& hazard) { return hazard.kind <= Hazard::Kind::lockstep; }
 
 const char* deed_verb(instrument::Access access) {
-  return access == instrument::Access::load ? "reads" : access == instrument::Access::store ? "writes" : "atomically updates";
+  return access == instrument::Access::load    ? "reads"
+         : access == instrument::Access::store ? "writes"
+                                               : "atomically updates";
 }
 
 // Explains a block's unwritten tail, if the grid was n / block.
@@ -34,20 +36,23 @@ std::string rounded_down_help(const ShortLaunch& writer, const Block& block) {
   return fmt::format(
       "the grid of {} is {} / {} rounded down, so its {} threads leave the last {} of {} elements unwritten: round up, "
       "with (n + {}) / {}, and guard the kernel with `if (i < n)`",
-      kernel_words(*writer.kernel), elements, per_block, threads, elements - threads, elements, per_block - 1, per_block);
+      kernel_words(*writer.kernel), elements, per_block, threads, elements - threads, elements, per_block - 1,
+      per_block);
 }
 
 void explain_unwritten(report::Finding& finding, const Block& block, std::size_t offset,
                        const std::optional<ShortLaunch>& writer) {
   if (!writer || offset < writer->written_bytes) {
     finding.help =
-        "new device memory holds arbitrary bytes: write it first with a copy, cudaMemset or a kernel, or check that this "
+        "new device memory holds arbitrary bytes: write it first with a copy, cudaMemset or a kernel, or check that "
+        "this "
         "is the part that was filled";
     return;
   }
-  finding.notes.push_back({fmt::format("{} was launched here, with {}, and wrote it only up to offset {}",
-                                       kernel_words(*writer->kernel), shape_words(writer->shape), writer->written_bytes),
-                           writer->stack.location()});
+  finding.notes.push_back(
+      {fmt::format("{} was launched here, with {}, and wrote it only up to offset {}", kernel_words(*writer->kernel),
+                   shape_words(writer->shape), writer->written_bytes),
+       writer->stack.location()});
   finding.help = rounded_down_help(*writer, block);
   if (finding.help.empty()) finding.help = "check that this launch's grid and the kernel's guards cover every element";
 }
@@ -78,7 +83,8 @@ class HazardReporter {
   // Races on one object that share a line have one cause.
   void report_races(std::vector<Hazard> races) const {
     for (Hazard& race : races)
-      if (race.kind != Hazard::Kind::copy_in_flight && race.second.site < race.first.site) std::swap(race.first, race.second);
+      if (race.kind != Hazard::Kind::copy_in_flight && race.second.site < race.first.site)
+        std::swap(race.first, race.second);
     std::ranges::stable_sort(races, {}, [](const Hazard& race) {
       return std::tuple(race.kind == Hazard::Kind::lockstep, !race.lacks_acquire, race.second.site, race.first.site);
     });
@@ -110,7 +116,8 @@ class HazardReporter {
         .kind = report::Kind::kUninitializedRead,
         .message = fmt::format("kernel {} {} bytes of {} that nothing has written", kernel_words(kernel_),
                                deed_verb(hazard.first.access), object_of(hazard, block_notes)),
-        .notes = {{fmt::format("{} reads {} {}", who(hazard.first), size_words(hazard.size_bytes), position_of(hazard)), {}}},
+        .notes = {{fmt::format("{} reads {} {}", who(hazard.first), size_words(hazard.size_bytes), position_of(hazard)),
+                   {}}},
         .label = fmt::format("uninitialized at offset {} of {}", offset, hazard.object_bytes)};
     const report::SourceLocation used_at = device_location(kernel_, ptx::kNone, hazard.use_location);
     if (used_at.has_line() && used_at.line != device_location(kernel_, hazard.first.site).line)
@@ -122,7 +129,8 @@ class HazardReporter {
       block->blamed = true;
     } else {
       finding.help =
-          "shared memory starts with arbitrary bytes in every block: give each element that is read a value first, such "
+          "shared memory starts with arbitrary bytes in every block: give each element that is read a value first, "
+          "such "
           "as 0 from the threads that have no data";
     }
     report::add(key, finding);
@@ -150,7 +158,10 @@ class HazardReporter {
   // CUB and Thrust compute with the unused slots of a last tile, and drop the results in ways that cannot be followed.
   bool is_in_library(std::uint32_t site) const {
     const report::Stack frames = device_frames(kernel_, site);
-    if (frames.front().has_line()) return !host::is_user_file(frames.front().file);
+    if (frames.front().has_line())
+      return std::ranges::any_of(frames, [](const report::SourceLocation& frame) {
+        return frame.file.find("/cub/") != std::string::npos || frame.file.find("/thrust/") != std::string::npos;
+      });
     const auto is_library = [](std::string_view name) {
       return name.find("3cub") != name.npos || name.find("6thrust") != name.npos;
     };
@@ -160,7 +171,8 @@ class HazardReporter {
 
   bool polls() const {
     return std::ranges::any_of(kernel_.entry_function().body, [](const ptx::Instruction& instruction) {
-      return instruction.opcode == "ld" && (instruction.has("volatile") || instruction.has("acquire") || instruction.has("relaxed"));
+      return instruction.opcode == "ld" &&
+             (instruction.has("volatile") || instruction.has("acquire") || instruction.has("relaxed"));
     });
   }
 
@@ -182,7 +194,10 @@ class HazardReporter {
   std::string primitive_at(std::uint32_t site) const {
     const ptx::Instruction* instruction = instruction_at(site);
     const std::string opcode = instruction ? instruction->opcode : "";
-    return opcode == "bar" ? "`__syncwarp`" : opcode == "shfl" ? "a shuffle" : opcode == "vote" ? "a vote" : "a warp primitive";
+    return opcode == "bar"    ? "`__syncwarp`"
+           : opcode == "shfl" ? "a shuffle"
+           : opcode == "vote" ? "a vote"
+                              : "a warp primitive";
   }
 
   report::Finding word_divergence(const Hazard& hazard) const {
@@ -200,14 +215,16 @@ class HazardReporter {
       case Hazard::Kind::caller_not_in_mask:
         return {.message = fmt::format("calls {} with a mask that leaves out a calling lane", primitive),
                 .help = "each lane must name itself: give every group of lanes its own mask, or 0xffffffff to all",
-                .notes = {{fmt::format("{} is lane {}, and passes the mask {:#010x}", one, thread_number(hazard.second) % 32,
-                                       hazard.mask),
+                .notes = {{fmt::format("{} is lane {}, and passes the mask {:#010x}", one,
+                                       thread_number(hazard.second) % 32, hazard.mask),
                            {}}},
                 .label = fmt::format("the mask is {:#010x}", hazard.mask)};
       case Hazard::Kind::different_masks:
         return {.message = fmt::format("calls {} with masks that disagree", primitive),
                 .help = name_the_callers,
-                .notes = {{fmt::format("{} passes {:#010x}, which names {}, but that passes another", one, hazard.mask, other), {}}},
+                .notes = {{fmt::format("{} passes {:#010x}, which names {}, but that passes another", one, hazard.mask,
+                                       other),
+                           {}}},
                 .label = fmt::format("one mask is {:#010x}", hazard.mask)};
       case Hazard::Kind::member_never_comes:
         return {.message = fmt::format("calls {} with a mask that names a lane which never calls it", primitive),
@@ -232,7 +249,8 @@ class HazardReporter {
       return "`volatile` does not keep a warp's lanes in step: put __syncwarp() between the write and the read, or use "
              "__shfl_down_sync";
     if (race.lacks_acquire)
-      return "the second thread sees the first one's flag but does not acquire it: put __threadfence() after the load or "
+      return "the second thread sees the first one's flag but does not acquire it: put __threadfence() after the load "
+             "or "
              "atomic that reads the flag";
     const bool one_line =
         device_location(kernel_, race.first.site).line == device_location(kernel_, race.second.site).line;
@@ -250,7 +268,8 @@ class HazardReporter {
                          thread_number(race.first) / 32 == thread_number(race.second) / 32
                              ? ", or __syncwarp() if only lanes of one warp share the data"
                              : "");
-    return fmt::format("{}put __syncwarp() between the two accesses: the lanes of a warp do not run in lockstep", as_update);
+    return fmt::format("{}put __syncwarp() between the two accesses: the lanes of a warp do not run in lockstep",
+                       as_update);
   }
 
   void report_race(const Hazard& race) const {
@@ -262,9 +281,10 @@ class HazardReporter {
     report::Finding finding{
         .kind = report::Kind::kDataRace,
         .severity = lockstep ? report::Severity::kWarning : report::Severity::kError,
-        .message = lockstep ? fmt::format("kernel {} passes values between lanes through volatile {} with no `__syncwarp`",
-                                          kernel_words(kernel_), object)
-                            : fmt::format("kernel {} has a data race on {}", kernel_words(kernel_), object),
+        .message = lockstep
+                       ? fmt::format("kernel {} passes values between lanes through volatile {} with no `__syncwarp`",
+                                     kernel_words(kernel_), object)
+                       : fmt::format("kernel {} has a data race on {}", kernel_words(kernel_), object),
         .help = race_help(race),
         .notes = {{fmt::format("{} {} it {}", who(race.second), deed_verb(race.second.access), position_of(race)), {}},
                   {race.kind == Hazard::Kind::copy_in_flight
@@ -287,8 +307,8 @@ class HazardReporter {
 
 }  // namespace
 
-void report_hazards(State& state, const KernelLaunch& launch, WrittenBytes::Ticket ticket, std::span<const Hazard> hazards,
-                    bool writes_were_missed) {
+void report_hazards(State& state, const KernelLaunch& launch, WrittenBytes::Ticket ticket,
+                    std::span<const Hazard> hazards, bool writes_were_missed) {
   const HazardReporter reporter(state, launch, ticket);
   if (std::ranges::count(hazards, Hazard::Kind::out_of_shadow, &Hazard::kind) != 0)
     report::unchecked(fmt::format("races in kernel {}", kernel_words(*launch.kernel)),
@@ -333,7 +353,8 @@ void report_gaps(const State& state, std::span<const CallRead> reads) {
   for (const CallRead& read : reads) {
     const report::Site key = report::site(report::Kind::kUninitializedRead, read.stack.id());
     if (report::repeat(key) || read.block->blamed || may_be_written_unseen(state)) continue;
-    const AddressDescription description = describe(read.block, read.block->base + read.gap.begin, read.block->allocated);
+    const AddressDescription description =
+        describe(read.block, read.block->base + read.gap.begin, read.block->allocated);
     report::Finding finding{
         .kind = report::Kind::kUninitializedRead,
         .severity = read.is_copy ? report::Severity::kWarning : report::Severity::kError,

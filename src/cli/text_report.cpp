@@ -223,6 +223,10 @@ std::string TextRenderer::summary(const RunReport& run) const {
     text +=
         remark("note", fmt::format("{} and {} came after the limit on distinct findings, and are not listed",
                                    counted(run.unlisted_errors, "error"), counted(run.unlisted_warnings, "warning")));
+  if (run.device != "cpu" && run.checks == "all" && run.launches != 0)
+    text += remark(
+        "note",
+        "races, barriers and uninitialized reads inside kernels were not checked on the GPU; --device cpu checks them");
   std::set<int> ranks;
   for (const Row& row : run.rows)
     if (row.rank) ranks.insert(*row.rank);

@@ -1,6 +1,7 @@
 // Poison follows a value as in MemorySanitizer, but by lanes and not by bits, so it costs one scalar `or` for each
 // instruction. It is reported where it decides a branch, an address or an atomic, or where a result computed from it
-// reaches global memory. Where bits of poison and of good values mix, as in packing a struct, the result counts as good.
+// reaches global memory. Where bits of poison and of good values mix, as in packing a struct, the result counts as
+// good.
 #include "cpu/jit/lower_shadow.h"
 
 namespace cuvet::cpu {
@@ -20,7 +21,7 @@ bool mixes_bits(const ptx::Instruction& instruction) {
 
 bool only_moves(const ptx::Instruction& instruction) {
   if (instruction.opcode == "cvt") return llvm::none_of(instruction.types, ptx::is_float);
-  return mixes_bits(instruction) || opcode_is(instruction, {"selp", "shl", "shr", "bfe", "cvta"});
+  return mixes_bits(instruction) || opcode_is(instruction, {"selp", "shr", "bfe", "cvta"});
 }
 
 }  // namespace
@@ -146,7 +147,8 @@ Value* ShadowLowering::computed_poison() {
   }
   // Of these, a good input may decide the result alone.
   if (instruction.opcode == "slct" || (opcode_is(instruction, {"set", "setp"}) && inputs.size() > 2)) return nullptr;
-  if (instruction.opcode == "or" && llvm::any_of(inputs, [](const auto& o) { return o.kind == ptx::Operand::Kind::integer; }))
+  if (instruction.opcode == "or" &&
+      llvm::any_of(inputs, [](const auto& o) { return o.kind == ptx::Operand::Kind::integer; }))
     return nullptr;
   Value* poison = nullptr;
   bool is_marked = only_moves(instruction);
@@ -155,7 +157,8 @@ Value* ShadowLowering::computed_poison() {
       if (part.kind != ptx::Operand::Kind::reg) continue;
       Value* own = poison_of(part);
       if (mixes_bits(instruction) && !own) return nullptr;
-      poison = mixes_bits(instruction) && poison ? e_.CreateAnd(poison, own) : either(poison, own);
+      poison = mixes_bits(instruction) && poison ? e_.CreateAnd({poison, own, e_.getInt64(~kComputed)})
+                                                 : either(poison, own);
       const ptx::Instruction* source = e_.flow.sole_definition[part.index];
       is_marked |= own && source && opcode_is(*source, {"add", "sub", "mul", "fma", "mad"});
     }
@@ -204,10 +207,11 @@ void ShadowLowering::lower_access(llvm::function_ref<void()> plain) {
   }
   if (operation.writes_first_operand)
     for (unsigned i = 0; const ptx::Operand& part : elements_of(first))
-      set_poison(part, !loads                    ? nullptr
-                       : operation.elements == 1 ? poison
-                                                 : e_.CreateSelect(e_.CreateIsNull(poison), poison,
-                                                                   e_.CreateLoad(e_.getInt64Ty(), poison_field(i++ % 8))));
+      set_poison(part, !loads ? nullptr
+                       : operation.elements == 1
+                           ? poison
+                           : e_.CreateSelect(e_.CreateIsNull(poison), poison,
+                                             e_.CreateLoad(e_.getInt64Ty(), poison_field(i++ % 8))));
   plain();
   if (watch.observes) call_access_hook(Hook::observe, address);
 }

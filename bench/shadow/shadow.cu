@@ -1,0 +1,46 @@
+// Fills and updates MEBIBYTES of device memory in one of three patterns, and prints the seconds and the peak MiB.
+#include <sys/resource.h>
+
+#include <chrono>
+#include <cstdio>
+#include <string>
+
+constexpr size_t kWidth = 4096;
+
+__global__ void fill(float* out) { out[blockIdx.x * size_t{256} + threadIdx.x] = threadIdx.x; }
+
+__global__ void rows(const float* in, float* out) {
+  const size_t i = blockIdx.x * size_t{256} + threadIdx.x;
+  out[i] = 2 * in[i];
+}
+
+__global__ void tiles(const float* in, float* out) {
+  const size_t i = (blockIdx.y * 16 + threadIdx.y) * kWidth + blockIdx.x * 16 + threadIdx.x;
+  out[i] = 2 * in[i];
+}
+
+// Neighbouring words are written by different blocks: the shadow's worst case.
+__global__ void scattered(const float* in, float* out) {
+  out[threadIdx.x * size_t{gridDim.x} + blockIdx.x] = 2 * in[blockIdx.x * size_t{256} + threadIdx.x];
+}
+
+int main(int, char** argv) {
+  const std::string pattern = argv[1];
+  const size_t count = (std::stoul(argv[2]) << 20) / 2 / sizeof(float);
+  float *in, *out;
+  cudaMalloc(&in, count * sizeof(float));
+  cudaMalloc(&out, count * sizeof(float));
+  const auto start = std::chrono::steady_clock::now();
+  fill<<<count / 256, 256>>>(in);
+  if (pattern == "rows") rows<<<count / 256, 256>>>(in, out);
+  if (pattern == "tiles") tiles<<<dim3(kWidth / 16, count / kWidth / 16), dim3(16, 16)>>>(in, out);
+  if (pattern == "scattered") scattered<<<count / 256, 256>>>(in, out);
+  const cudaError_t status = cudaDeviceSynchronize();
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  std::printf("%f %ld\n", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(),
+              usage.ru_maxrss >> 10);
+  cudaFree(in);
+  cudaFree(out);
+  return status != cudaSuccess;
+}
