@@ -9,7 +9,7 @@ namespace {
 struct TypeFacts {
   cudaDataType type;
   const char* name;
-  std::size_t size_bytes;
+  unsigned size_bytes;
   cudaDataType real;
 };
 

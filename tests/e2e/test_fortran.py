@@ -1,9 +1,5 @@
-"""The Fortran binding in both forms, the cuvet_blas module, and Netlib's BLAS testers over the thunks.
+"""The Fortran binding in both forms, the cuvet_blas module, and Netlib's BLAS testers over the thunks."""
 
-CUVET_FULL_NETLIB=1 runs the testers with all of their sizes, increments and scalars, which takes minutes.
-"""
-
-import os
 import re
 import subprocess
 import sysconfig
@@ -120,13 +116,8 @@ def adapter(tmp_path_factory):
 
 
 def netlib_input(path):
-    """Turns the tests of error exits off, and for a quick run keeps only the last values of each list."""
-    text = re.sub(r"^T(?= +LOGICAL FLAG, T TO TEST ERROR EXITS)", "F", path.read_text(), flags=re.MULTILINE)
-    if os.environ.get("CUVET_FULL_NETLIB"):
-        return text
-    for name, kept in {"N": "0 5", "K": "0 2", "INCX AND INCY": "1 -2"}.items():
-        text = re.sub(f".* NUMBER OF VALUES OF {name}\n.*", f"{len(kept.split())}\n{kept}", text)
-    return re.sub(r"\d +NUMBER OF VALUES OF (?:ALPHA|BETA)\n(\S+) \S+ (\S+).*", r"2\n\1 \2", text)
+    """Debian's input, with the tests of error exits off."""
+    return re.sub(r"^T(?= +LOGICAL FLAG, T TO TEST ERROR EXITS)", "F", path.read_text(), flags=re.MULTILINE)
 
 
 @pytest.mark.parametrize("level", [1, 2, 3])
@@ -138,7 +129,7 @@ def test_netlib_tester_passes(adapter, precision, level, device, tmp_path):
         NETLIB / f"xblat{level}{precision}", device=device, stdin=stdin, env=environment, cwd=tmp_path, timeout=900
     )
     result.assert_clean()
-    assert result.report["checked"]["calls"] > 100
+    assert result.report["checked"]["calls"] > (500 if level == 1 else 50_000)
     if level == 1:
         routines, passed = result.stdout.count("Test of subprogram"), result.stdout.count("- PASS -")
     else:

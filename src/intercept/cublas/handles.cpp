@@ -72,7 +72,7 @@ void report_unmade_handle(const char* call_name, cublasHandle_t handle) {
             "the handle by reference or by address"};
   };
   const report::Kind kind = report::Kind::kInvalidArgument;
-  check::raise({.kind = kind, .cause = report::site(kind, handle, sizeof handle), .word = word});
+  check::raise({.kind = kind, .cause = report::site(kind, check::Api::kCublas, handle), .word = word});
 }
 
 // A function that sets or gets something in a handle.

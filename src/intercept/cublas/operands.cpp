@@ -171,7 +171,7 @@ cublasStatus_t forward_flawed(check::Checker& checker, check::Call& call, const 
   // gemv computes nonsense from these without complaint.
   const bool senseless =
       arguments.flaw->kind == blas::Flaw::Kind::kMode || arguments.flaw->kind == blas::Flaw::Kind::kZero;
-  if (status == CUBLAS_STATUS_SUCCESS && !(senseless && arguments.family() == blas::Family::kGemv)) {
+  if (status == CUBLAS_STATUS_SUCCESS && (!senseless || arguments.family() != blas::Family::kGemv)) {
     report::unchecked(fmt::format("a call of {}", call.name),
                       "cuBLAS accepts arguments that its documentation rules out");
     checker.conclude_undescribed(call.name, call.api, status);

@@ -93,8 +93,8 @@ int run_on(const Trial& trial, Memory& memory, std::size_t margin = 0) {
     if (array.used())
       pointer = (array.place == blas::Place::kHost ? memory[slot].data() : blocks[slot].emplace(memory[slot]).data()) + margin;
     if (array.table) {
-      std::vector<char*> members;
-      for (Word i = 0; i < trial.call.batch; ++i) members.push_back(pointer + i * array.stride * blas::size_of(array.type));
+      std::vector<char*> members(trial.call.batch);
+      for (Word i = 0; i < trial.call.batch; ++i) members[i] = pointer + i * array.stride * blas::size_of(array.type);
       const std::span bytes(reinterpret_cast<char*>(members.data()), members.size() * sizeof pointer);
       pointer = tables.emplace_back(Bytes(bytes.begin(), bytes.end())).data();
     }
