@@ -13,10 +13,14 @@ namespace {
 // Beyond every red zone, an address this close below a block is still put down to it.
 constexpr std::size_t kNearBytes = 512;
 
+bool is_in_users_words(const host::Place& place) {
+  return place && (place.variable->is_users || place.variable->name == "this");
+}
+
 // Whether the variable given to the allocator was only a helper's, which has since returned the pointer.
 bool was_helpers_local(const Block& block) {
   const host::Place& given = block.origin.place;
-  if (!given.variable->is_users) return true;
+  if (!is_in_users_words(given)) return true;
   return !given.indirect && block.holder != 0 && host::place_at(block.holder).variable != given.variable;
 }
 
@@ -25,8 +29,8 @@ std::string name_of_block(const Block& block) {
   const host::Place& given = block.origin.place;
   if (given && !was_helpers_local(block)) return given.name();
   const host::Place holder = host::find_holder(block.base, block.end());
-  if (holder && holder.variable->is_users) return holder.name();
-  return given && given.variable->is_users ? given.name() : std::string();
+  if (is_in_users_words(holder)) return holder.name();
+  return is_in_users_words(given) ? given.name() : std::string();
 }
 
 const char* unnamed_words(const Block& block) {

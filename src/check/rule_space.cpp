@@ -7,6 +7,8 @@
 #include "check/wording.h"
 #include "host/freed.h"
 #include "host/mapping.h"
+#include "host/process.h"
+#include "host/unwind.h"
 
 namespace cuvet::check {
 namespace {
@@ -108,6 +110,10 @@ Finding word_missing_memory(const Evidence& evidence, const Target& target) {
   const char* call = evidence.call().name;
   const std::string need = fmt::format("{} {} {} there", "it", verb_of(*target.operand),
                                        size_words(target.operand->footprint.hull().size()));
+  if (target.address == 0 && target.operand->space == Space::kHost)
+    return {.message = fmt::format("{} is given a null pointer for {}, and {}", call, parameter_words(target), need),
+            .help = "allocate the host buffer first, and check that the allocation succeeded; the data() of a std::vector is "
+                    "null until it is given a size"};
   if (target.address == 0)
     return {.message = fmt::format("{} is given a null pointer for {}, and {}", call, parameter_words(target), need),
             .help =
@@ -151,7 +157,28 @@ Finding word_freed_host_block(const Evidence& evidence, const Target& target, co
   return finding;
 }
 
+// Below the stack pointer of the calling function lie only the variables of functions that have returned.
+bool is_in_dead_frame(const Target& target) {
+  const host::Object::Storage storage = target.object->storage;
+  if (storage != host::Object::Storage::kMapping && storage != host::Object::Storage::kFrame) return false;
+  const host::StackExtent& stack = host::thread_stack();
+  if (!stack.holds(target.address) || !stack.holds(address_of(__builtin_frame_address(0)))) return false;
+  // With no limit on its size, the stack's extent may take in other mappings.
+  constexpr std::size_t kDeepestBytes = std::size_t{8} << 20;
+  const host::Frame caller;
+  return caller && target.address < caller.sp() && caller.sp() - target.address < kDeepestBytes;
+}
+
+Finding word_dead_frame(const Evidence& evidence, const Target& target) {
+  return {.message = fmt::format("{} {} a local variable of a function that has returned", evidence.call().name, verb_of(*target.operand)),
+          .help = "let the caller own the buffer, or return a std::vector",
+          .label = fmt::format("{} points below this function's stack frame", parameter_words(target))};
+}
+
 std::optional<Objection> check_host_lifetime(const Evidence& evidence, const Target& target) {
+  // Other calls may be given a scalar that their entry point holds.
+  if (target.object && evidence.call().is_copy && is_in_dead_frame(target))
+    return Objection{Kind::kUseAfterFree, &target, {}, [&] { return word_dead_frame(evidence, target); }, true};
   if (target.where != Target::Where::kNowhere) return std::nullopt;
   const std::optional<host::FreedBlock> block = host::find_freed_block(target.address);
   if (!block || evidence.state.failed_allocations->explains(target.address, false)) return std::nullopt;

@@ -563,6 +563,42 @@ SCENARIO(clean_mapping_where_a_heap_block_was) {
   munmap(mapped, 8192);
 }
 
+__attribute__((noipa)) const float* make_ramp(float* storage) {
+  float local[64];
+  const float* volatile ramp = storage ? storage : local;
+  return ramp;
+}
+
+SCENARIO(upload_from_returned_function) {
+  float storage[64] = {}, *d_ramp;
+  cudaMalloc(&d_ramp, sizeof storage);
+  cudaMemcpy(d_ramp, make_ramp(bad ? nullptr : storage), sizeof storage, kUp);  // use-after-free: has returned
+  cudaFree(d_ramp);
+}
+
+SCENARIO(download_into_empty_vector) {
+  std::vector<int> hits(bad ? 0 : 10);
+  int* d_hits;
+  cudaMalloc(&d_hits, 40);
+  cudaMemset(d_hits, 0, 40);
+  cudaMemcpy(hits.data(), d_hits, 40, kDown);  // invalid-argument: null pointer | std::vector
+  cudaFree(d_hits);
+}
+
+struct Layer {
+  explicit Layer(int n) { cudaMalloc(&d_bias, n * sizeof(float)); }
+  ~Layer() { cudaFree(d_bias); }
+  __attribute__((noipa)) void clear(int n) {
+    cudaMemset(d_bias, 0, n * sizeof(float));  // MEMBER
+    asm volatile("");
+  }
+  float* d_bias;
+};
+
+SCENARIO(block_in_member_has_its_name) {  // device-buffer-overrun at MEMBER: d_bias`
+  std::make_unique<Layer>(10)->clear(bad ? 12 : 10);
+}
+
 SCENARIO(stale_pointer_after_growth) {
   char *d_buffer, *d_larger;
   cudaMalloc(&d_buffer, 512);
