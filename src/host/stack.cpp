@@ -13,6 +13,7 @@
 #include "host/process.h"
 #include "host/source.h"
 #include "host/unwind.h"
+#include "host/walk_cache.h"
 #include "host/word_map.h"
 
 namespace cuvet::host {
@@ -119,10 +120,17 @@ bool is_user_file(std::string_view path) {
 }
 
 Stack Stack::capture() {
+  WalkCache* const cache = walk_cache();
+  if (cache && cache->has_stack) return cache->stack;
   std::uintptr_t addresses[kMaxFrames];
   std::size_t count = 0;
   for (Frame frame; frame && count < kMaxFrames; ++frame) addresses[count++] = frame.pc();
-  return of({addresses, count});
+  const Stack stack = of({addresses, count});
+  if (cache) {
+    cache->stack = stack;
+    cache->has_stack = true;
+  }
+  return stack;
 }
 
 Stack Stack::of(std::span<const std::uintptr_t> addresses) {

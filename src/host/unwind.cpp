@@ -4,13 +4,16 @@
 #include <dwarf.h>
 
 #include <cstdlib>
+#include <cstring>
 #include <span>
 #include <utility>
 
+#include "host/call_scope.h"
 #include "host/heap.h"
 #include "host/mapping.h"
 #include "host/module.h"
 #include "host/process.h"
+#include "host/walk_cache.h"
 #include "host/word_map.h"
 
 namespace cuvet::host {
@@ -99,7 +102,25 @@ const Code& code_at(std::uintptr_t pc) {
 
 void forget_code() { known_code.clear(); }
 
+namespace {
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local WalkCache this_threads_walks;
+
+}  // namespace
+
+void reuse_walks(bool reuse) {
+  this_threads_walks.usable = reuse;
+  this_threads_walks.has_frame = this_threads_walks.has_stack = false;
+}
+
+WalkCache* walk_cache() { return this_threads_walks.usable && !fault_registers ? &this_threads_walks : nullptr; }
+
 void Frame::start() {
+  WalkCache* const cache = walk_cache();
+  if (cache && cache->has_frame) {
+    std::memcpy(static_cast<void*>(this), cache->frame, sizeof *this);
+    return;
+  }
   known_ = kPreserved;
   if (fault_registers) {
     constexpr int kOrder[kRegisterCount] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
@@ -113,6 +134,9 @@ void Frame::start() {
   }
   enter(values_[kRip]);
   if (code_->is_cuvets) ++*this;
+  if (!cache) return;
+  std::memcpy(cache->frame, this, sizeof *this);
+  cache->has_frame = true;
 }
 
 void Frame::enter(std::uintptr_t pc) {
@@ -131,7 +155,14 @@ void Frame::step() {
   const std::uint64_t bases[] = {values_[kRbp], sp(), cfa()};
   known_ &= kPreserved;
   for (const Code::Saved& saved : std::span(code.saved, code.saved_count)) {
-    const auto word = load(bases[saved.base == kCfa ? 2 : saved.base == kRsp] + saved.offset);
+    const std::uintptr_t slot = bases[saved.base == kCfa ? 2 : saved.base == kRsp] + saved.offset;
+    // The usual case goes round the optional, whose copy would stall the processor.
+    if (on_stack(slot, sizeof(std::uint64_t))) [[likely]] {
+      values_[saved.number] = word_at(slot);
+      known_ |= 1 << saved.number;
+      continue;
+    }
+    const auto word = load_elsewhere(slot);
     values_[saved.number] = word.value_or(0);
     known_ = word ? known_ | 1 << saved.number : known_ & ~(1 << saved.number);
   }

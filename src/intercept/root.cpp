@@ -11,6 +11,7 @@
 #include "check/checker.h"
 #include "check/order.h"
 #include "gpu/collect.h"
+#include "host/call_scope.h"
 #include "host/process.h"
 #include "intercept/allocator_hooks.h"
 #include "intercept/entry.h"
@@ -102,6 +103,7 @@ Entry::Entry() : outermost_(!std::exchange(this_thread.inside, true)), checked_(
   if (!outermost_) return;
   if (!this_thread.prepared) prepare_thread();
   checked_ = this_thread.checks;
+  host::reuse_walks(true);
   // A huge frame can land in some other mapping without a fault.
   if (reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) < this_thread.stack_low) [[unlikely]]
     this_thread.stack_low = check_stack_pointer();
@@ -109,12 +111,13 @@ Entry::Entry() : outermost_(!std::exchange(this_thread.inside, true)), checked_(
 
 Entry::~Entry() {
   if (checked_) gpu::collect_violations();
+  if (outermost_) host::reuse_walks(false);
   this_thread.inside = !outermost_;
 }
 
 bool Entry::inside() { return this_thread.inside; }
 
-ProgramScope::ProgramScope() : was_inside_(std::exchange(this_thread.inside, false)) {}
+ProgramScope::ProgramScope() : was_inside_(std::exchange(this_thread.inside, false)) { host::reuse_walks(false); }
 ProgramScope::~ProgramScope() { this_thread.inside = was_inside_; }
 
 OwnCode::OwnCode() : was_inside_(std::exchange(this_thread.inside, true)), saved_errno_(errno) {}

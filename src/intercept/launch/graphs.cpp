@@ -7,6 +7,7 @@
 #include "gpu/graphs.h"
 #include "intercept/launch/on_gpu.h"
 #include "intercept/runtime/entry_point.h"
+#include "intercept/runtime/graph_memory.h"
 #include "report/writer.h"
 
 namespace cuvet::intercept {
@@ -49,6 +50,7 @@ int instantiate_with_parameters(const CallSite& at, CUgraphExec* made, CUgraph g
                                 absl::FunctionRef<int()> forward) {
   const int status = instantiate_with_twins(at.checker, at.api, made, graph, forward);
   if (status == 0) at.checker.order->instantiate(graph, *made);
+  if (status == 0) remember_graph_memory(at, *made, graph);
   at.checker.conclude_plain(at.name, at.api, status);
   return status;
 }
@@ -56,7 +58,9 @@ int instantiate_with_parameters(const CallSite& at, CUgraphExec* made, CUgraph g
 // That an update is refused is an answer.
 int update_graph(const CallSite& at, CUgraphExec executable, CUgraph graph, absl::FunctionRef<int()> forward) {
   report::count_call();
-  return with_twins(at.checker, at.api, &executable, graph, true, forward);
+  const int status = with_twins(at.checker, at.api, &executable, graph, true, forward);
+  if (status == 0) remember_graph_memory(at, executable, graph);
+  return status;
 }
 
 CUDA_KERNEL_NODE_PARAMS in_drivers_terms(const CUDA_KERNEL_NODE_PARAMS& node) { return node; }
@@ -85,7 +89,8 @@ int set_kernel_of_executable(const CallSite& at, CUgraphExec executable, CUgraph
   return status;
 }
 
-int set_child_of_executable(const CallSite& at, absl::FunctionRef<int()> forward) {
+int set_child_of_executable(const CallSite& at, CUgraphExec executable, CUgraphNode node, absl::FunctionRef<int()> forward) {
+  forget_graph_memory(executable, node);
   const int status = forward();
   if (status == 0 && kernels_run_on_gpu())
     report::unchecked("the kernels of a child graph",
@@ -127,6 +132,6 @@ CUVET_PLAIN(cuGraphExecKernelNodeSetParams,
             (CUgraphExec executable, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS* parameters),
             (executable, node, parameters), set_kernel_of_executable(at, executable, node, parameters, forward))
 CUVET_PLAIN(cudaGraphExecChildGraphNodeSetParams, (cudaGraphExec_t executable, cudaGraphNode_t node, cudaGraph_t child),
-            (executable, node, child), set_child_of_executable(at, forward))
+            (executable, node, child), set_child_of_executable(at, executable, node, forward))
 CUVET_PLAIN(cuGraphExecChildGraphNodeSetParams, (CUgraphExec executable, CUgraphNode node, CUgraph child),
-            (executable, node, child), set_child_of_executable(at, forward))
+            (executable, node, child), set_child_of_executable(at, executable, node, forward))

@@ -2,6 +2,7 @@
 #include "check/order.h"
 #include "intercept/launch/graphs.h"
 #include "intercept/ordering/stream_calls.h"
+#include "intercept/runtime/graph_memory.h"
 
 namespace cuvet::intercept {
 namespace {
@@ -22,18 +23,23 @@ int end_capture(const CallSite& at, cudaGraph_t* graph, Forward& forward) {
 template <class Forward>
 int instantiate_graph(const CallSite& at, cudaGraphExec_t* executable, cudaGraph_t graph, Forward& forward) {
   const auto with_twins = [&] { return instantiate_with_twins(at.checker, at.api, executable, graph, forward); };
-  return with_handles(at, {}, with_twins, [&] { at.checker.order->instantiate(graph, *executable); });
+  return with_handles(at, {}, with_twins, [&] {
+ at.checker.order->instantiate(graph, *executable);
+ remember_graph_memory(at, *executable, graph);
+});
 }
 
 template <class Forward>
 int destroy_graph(const CallSite& at, void* graph, Forward& forward) {
   at.checker.order->destroy_graph(graph);
   forget_twins_of_graph(graph);
+  forget_graph_memory(graph);
   return with_handles(at, {}, forward, [] {});
 }
 
 template <class Forward>
 int launch_graph(const CallSite& at, cudaGraphExec_t executable, Forward& forward) {
+  if (const int status = judge_graph_launch(at, executable); status != 0) return status;
   const auto launch_in_order = [&] {
     at.checker.order->begin_graph(at.api, at.stream, executable);
     return launch_graph_with_twins(at.checker, executable, static_cast<CUstream>(at.stream), forward);

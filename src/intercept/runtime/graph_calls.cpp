@@ -118,6 +118,8 @@ CUVET_PLAIN(cudaGraphNodeSetParams, (cudaGraphNode_t node, cudaGraphNodeParams* 
 CUVET_PLAIN(cuGraphNodeSetParams, (CUgraphNode node, CUgraphNodeParams* p), (node, p), describe_node(at, p))
 CUVET_PLAIN(cudaGraphNodeSetEnabled, (cudaGraphExec_t executable, cudaGraphNode_t node, unsigned enabled), (executable, node, enabled),
             (forget_graph_memory(executable, node), at.call()))
+CUVET_PLAIN(cuGraphNodeSetEnabled, (CUgraphExec executable, CUgraphNode node, unsigned enabled), (executable, node, enabled),
+ (forget_graph_memory(executable, node), at.call()))
 CUVET_PLAIN(cudaGraphExecNodeSetParams, (cudaGraphExec_t executable, cudaGraphNode_t node, cudaGraphNodeParams* p), (executable, node, p),
             describe_change(at, executable, node, p))
 CUVET_PLAIN(cuGraphExecNodeSetParams, (CUgraphExec executable, CUgraphNode node, CUgraphNodeParams* p), (executable, node, p),

@@ -78,14 +78,14 @@ void forget_graph_memory(void* executable, void* node) {
   }
 }
 
-bool admit_graph_launch(const CallSite& at, void* executable) {
+int judge_graph_launch(const CallSite& at, void* executable) {
   NodeUse stale{};
   {
     const std::lock_guard lock(graph_memory().mutex);
     const auto found = graph_memory().by_executable.find(executable);
-    if (found == graph_memory().by_executable.end()) return true;
+    if (found == graph_memory().by_executable.end()) return 0;
     const auto use = std::ranges::find_if(found->second, [](const NodeUse& one) { return !one.block->live(); });
-    if (use == found->second.end()) return true;
+    if (use == found->second.end()) return 0;
     stale = *use;
   }
   const auto word = [&] {
@@ -98,7 +98,9 @@ bool admit_graph_launch(const CallSite& at, void* executable) {
   constexpr report::Kind kKind = report::Kind::kUseAfterFree;
   check::raise({.kind = kKind, .cause = report::site(kKind, stale.block->allocated), .word = word});
   at.checker.state.contents.assume_all_written();
-  return false;
+  check::Call refused = at.call();
+  refused.refused = true;
+  return at.checker.inspect(refused).status;
 }
 
 }  // namespace cuvet::intercept

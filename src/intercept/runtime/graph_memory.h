@@ -10,7 +10,7 @@ namespace cuvet::intercept {
 void remember_graph_memory(const CallSite& at, void* executable, void* graph);
 // When it is destroyed, or when a node is changed in it; null for every node.
 void forget_graph_memory(void* executable, void* node = nullptr);
-// Reports a launch that would touch a freed block, and returns whether the launch may go ahead.
-bool admit_graph_launch(const CallSite& at, void* executable);
+// Reports a launch that would touch a freed block, and returns the status to refuse it with, or 0.
+int judge_graph_launch(const CallSite& at, void* executable);
 
 }  // namespace cuvet::intercept

@@ -815,6 +815,29 @@ SCENARIO(graph_launched_after_free) {
   cudaStreamDestroy(stream);
 }
 
+SCENARIO(clean_graph_updated_before_free) {
+  char* d_flags[3];
+  for (char*& flags : d_flags) cudaMalloc(&flags, 64);
+  cudaMemsetParams fill = {d_flags[0], 0, 0, 1, 64, 1};
+  cudaGraph_t graph;
+  cudaGraphNode_t node;
+  cudaGraphExec_t step;
+  cudaGraphExecUpdateResultInfo result;
+  cudaGraphCreate(&graph, 0);
+  cudaGraphAddMemsetNode(&node, graph, nullptr, 0, &fill);
+  cudaGraphInstantiate(&step, graph);
+  for (int next = 1; next < 3; next++) {
+    fill.dst = d_flags[next];
+    cudaGraphMemsetNodeSetParams(node, &fill);
+    next == 1 ? cudaGraphExecUpdate(step, graph, &result) : cudaGraphExecMemsetNodeSetParams(step, node, &fill);
+    cudaFree(d_flags[next - 1]);
+    REQUIRE(cudaGraphLaunch(step, nullptr) == cudaSuccess);
+  }
+  cudaFree(d_flags[2]);
+  cudaGraphExecDestroy(step);
+  cudaGraphDestroy(graph);
+}
+
 SCENARIO(batch_holds_one_long_copy) {
   cudaStream_t stream;
   cudaStreamCreate(&stream);
