@@ -8,6 +8,8 @@
 #include <cstdio>
 #include <numeric>
 
+#include "gpu/maxima.h"
+
 namespace cuvet::gpu {
 namespace {
 
@@ -50,6 +52,7 @@ std::vector<uint32_t> GuardedAccess::tested() const {
   if (form.holder != ptx::kNone) registers.push_back(form.holder);
   if (root_holder != ptx::kNone) registers.push_back(root_holder);
   if (instruction->guard) add(*instruction->guard);
+  if (effect.size_operand != ptx::kNone) add(instruction->operands[effect.size_operand]);
   return registers;
 }
 
@@ -106,10 +109,21 @@ bool BoundsTester::choose_bounds(GuardedAccess& access, const instrument::Site& 
   return may_be_global;
 }
 
-bool BoundsTester::is_surely_inside(const GuardedAccess& access) const {
-  if (access.form.kind != AddressForm::Kind::kRoot || access.roots[0].kind == Root::Kind::parameter) return false;
-  return access.is_aligned && access.size_bytes != 0 && access.form.offset_bytes >= 0 &&
-         static_cast<uint64_t>(access.form.offset_bytes) + access.size_bytes <= variable_of(access.roots[0]).size_bytes;
+bool BoundsTester::is_surely_inside(const GuardedAccess& access, uint32_t position) {
+  const AddressForm& form = access.form;
+  const bool is_from_root = form.kind == AddressForm::Kind::kRoot || form.kind == AddressForm::Kind::kOffset;
+  if (!is_from_root || access.roots[0].kind == Root::Kind::parameter || !access.is_aligned || access.size_bytes == 0 ||
+      form.offset_bytes < 0)
+    return false;
+  const auto fits = [&](std::optional<instrument::Dim3> block) {
+    const auto most =
+        Maxima(forms_, block).of(form.holder == ptx::kNone ? immediate(0) : register_operand(form.holder), position);
+    return most && *most + form.offset_bytes + access.size_bytes <= variable_of(access.roots[0]).size_bytes;
+  };
+  if (fits(std::nullopt)) return true;
+  const bool fits_block = fits(writer_.module.options.block);
+  writer_.module.twin.relies_on_block |= fits_block;
+  return fits_block;
 }
 
 std::vector<GuardedAccess> BoundsTester::accesses_of(uint32_t position) {
@@ -137,7 +151,7 @@ std::vector<GuardedAccess> BoundsTester::accesses_of(uint32_t position) {
       access.form = {.holder = address.parts[0].index, .offset_bytes = address.value};
     access.is_aligned =
         effect.alignment_bytes == 1 || (has_one_root && forms_.is_aligned(address, effect.alignment_bytes));
-    if (!is_surely_inside(access)) accesses.push_back(std::move(access));
+    if (!is_surely_inside(access, position)) accesses.push_back(std::move(access));
   }
   return accesses;
 }

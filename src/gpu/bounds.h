@@ -67,7 +67,7 @@ class BoundsTester {
   uint32_t parameter_of(const instrument::Root& root) const;
   uint32_t family_of(uint32_t holder);
   bool choose_bounds(GuardedAccess& access, const instrument::Site& site);
-  bool is_surely_inside(const GuardedAccess& access) const;
+  bool is_surely_inside(const GuardedAccess& access, uint32_t position);
 
   ptx::Operand to_generic(const ptx::Operand& address, ptx::Space space);
   ptx::Operand root_value(const instrument::Root& root);

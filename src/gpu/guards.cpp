@@ -19,6 +19,8 @@ using ptx::Instruction;
 using ptx::Operand;
 using ptx::Type;
 
+constexpr int kHotFrequency = 10000;
+
 class GuardWriter {
  public:
   explicit GuardWriter(CodeWriter& writer) : writer_(writer), function_(writer.function), tester_(writer) {}
@@ -243,7 +245,7 @@ class GuardWriter {
   }
 
   // Without this ptxas takes the slow path for as likely as the other, and spills registers where it hurts.
-  static void hint_frequency(std::vector<Instruction>& code, std::string_view hint) {
+  static void hint_frequency(std::vector<Instruction>& code, int hint) {
     bool starts_block = true;
     for (Instruction& instruction : code) {
       if (instruction.opcode != CodeWriter::kLabelMark && starts_block)
@@ -256,8 +258,8 @@ class GuardWriter {
     writer_.write_to(hot_, {});
     writer_.emit("ret", {});
     if (writer_.module.options.hints_frequencies) {
-      if (getenv("HOT")) hint_frequency(hot_, getenv("HOT"));
-      if (getenv("COLD")) hint_frequency(cold_, getenv("COLD"));
+      hint_frequency(hot_, kHotFrequency);
+      hint_frequency(cold_, 1);
     }
     function_.body = std::move(hot_);
     std::ranges::move(cold_, std::back_inserter(function_.body));

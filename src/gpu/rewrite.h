@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "gpu/abi.h"
-#include "instrument/kernel.h"
+#include "instrument/monitor.h"
 
 namespace cuvet::gpu {
 
@@ -36,6 +36,7 @@ class Original {
 };
 
 struct RewriteOptions {
+  std::optional<instrument::Dim3> block;  // of every launch, if they are all alike
   bool bounds_in_memory = false;  // the new parameter only points at them: a graph's launches can then renew them
   uint32_t max_registers = 0;     // 0: no limit
   bool standard_calls =
@@ -51,6 +52,7 @@ struct Twin {
   uint32_t bounds_bytes = 0;        // its header, bounds and intervals
   bool needs_table = false;         // whatever its arguments are
   bool uses_heap = false;
+  bool relies_on_block = false;  // it left a test out because of the block's shape
 };
 
 // Throws ptx::Error, whose text completes "it could not be checked:", if the twin would not behave like the original.

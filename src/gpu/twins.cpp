@@ -16,7 +16,7 @@ namespace cuvet::gpu {
 namespace {
 
 constexpr int kFirstDriverWithFrequencies = 13000;
-constexpr size_t kLargeKernelInstructions = 2000;
+constexpr size_t kLargeKernelInstructions = 2000, kMostFittedTwins = 2;
 constexpr uint64_t kLowestAddress = 1 << 16;
 
 class LoadedOriginal final : public Original {
@@ -49,12 +49,38 @@ int attribute_of(CUfunction function, CUfunction_attribute attribute) {
   return value;
 }
 
-// The most registers with which as many warps fit as with the original's. So every launch that fitted still fits.
-uint32_t registers_for_twin(int original) {
-  constexpr int kRegistersOfScheduler = 512, kGrain = 8, kFewest = 32, kMost = 255;
-  if (getenv("XREG")) original = std::max(original, atoi(getenv("XREG")));
-  const int warps = kRegistersOfScheduler / std::max((original + kGrain - 1) / kGrain * kGrain, kFewest);
-  return std::min(kRegistersOfScheduler / warps / kGrain * kGrain, kMost);
+constexpr int kRegistersOfScheduler = 512, kSchedulers = 4, kRegisterGrain = 8, kFewestRegisters = 32,
+              kMostRegisters = 255;
+
+int warps_of_scheduler(int registers) {
+  return kRegistersOfScheduler /
+         std::max((registers + kRegisterGrain - 1) / kRegisterGrain * kRegisterGrain, kFewestRegisters);
+}
+
+// The most registers with which as many warps fit as with these.
+int fill_registers(int registers) {
+  return std::min(kRegistersOfScheduler / warps_of_scheduler(registers) / kRegisterGrain * kRegisterGrain,
+                  kMostRegisters);
+}
+
+// Blocks that wait for each other may count on all being resident.
+bool may_poll(const instrument::Kernel& kernel) {
+  return std::ranges::any_of(kernel.sites, [&](const instrument::Site& site) {
+    const ptx::Instruction& instruction = kernel.functions.at(site.function).body[site.instruction];
+    return site.space != ptx::Space::shared && site.access != instrument::Access::store &&
+           site.access != instrument::Access::none &&
+           (instruction.opcode == "atom" || instruction.has("volatile") || instruction.has("relaxed") ||
+            instruction.has("acquire") || instruction.has("cg") || instruction.has("cv"));
+  });
+}
+
+// The tests need a few registers. Spills cost more than giving up a quarter of the resident blocks.
+int roomy_registers(int original, uint64_t block_threads) {
+  const int roomy = fill_registers(std::min(original + kRegisterGrain, kMostRegisters));
+  const auto blocks = [&](int registers) {
+    return kSchedulers * warps_of_scheduler(registers) / std::max<uint64_t>((block_threads + 31) / 32, 1);
+  };
+  return blocks(roomy) > 0 && 4 * blocks(roomy) >= 3 * blocks(original) ? roomy : fill_registers(original);
 }
 
 // The driver keeps what it compiles in its own cache, under the text's hash.
@@ -91,7 +117,7 @@ void mirror_attributes(LoadedTwin& twin) {
   }
 }
 
-std::shared_ptr<LoadedTwin> load_twin(Context& context, const KernelSource& source, bool for_graph) {
+std::shared_ptr<LoadedTwin> load_twin(Context& context, const KernelSource& source, const TwinWish& wish) {
   const OutsideCapture outside;
   auto loaded = std::make_shared<LoadedTwin>();
   loaded->original = source.original;
@@ -101,11 +127,14 @@ std::shared_ptr<LoadedTwin> load_twin(Context& context, const KernelSource& sour
   int driver_version = 0;
   CUVET_DRIVER(cuDriverGetVersion)(&driver_version);
   LoadedOriginal original(context, source.original);
-  RewriteOptions options{
-      .bounds_in_memory = for_graph,
-      .max_registers = registers_for_twin(attribute_of(source.original, CU_FUNC_ATTRIBUTE_NUM_REGS)),
-      .standard_calls = loaded->kernel->entry_function().body.size() > kLargeKernelInstructions || getenv("XSTD"),
-      .hints_frequencies = driver_version >= kFirstDriverWithFrequencies};
+  const int registers = attribute_of(source.original, CU_FUNC_ATTRIBUTE_NUM_REGS), tight = fill_registers(registers);
+  const int allowed =
+      wish.block && !may_poll(*loaded->kernel) ? roomy_registers(registers, wish.block->count()) : tight;
+  RewriteOptions options{.block = wish.block,
+                         .bounds_in_memory = wish.for_graph,
+                         .max_registers = static_cast<uint32_t>(allowed),
+                         .standard_calls = loaded->kernel->entry_function().body.size() > kLargeKernelInstructions,
+                         .hints_frequencies = driver_version >= kFirstDriverWithFrequencies};
   const auto build = [&] {
     loaded->twin = rewrite(*loaded->kernel, original, options);
     return compile(std::exchange(loaded->twin.ptx, {}));
@@ -119,6 +148,7 @@ std::shared_ptr<LoadedTwin> load_twin(Context& context, const KernelSource& sour
   }
   require_success(CUVET_DRIVER(cuModuleGetFunction)(&loaded->function, module, std::string(source.name).c_str()),
                   "load its checks");
+  if (loaded->twin.relies_on_block || allowed != tight) loaded->block = wish.block;
   loaded->records = address_in(module, kRecordsName);
   std::vector<uint64_t> constants{context.state};
   constants.insert(constants.end(), loaded->twin.constants.begin(), loaded->twin.constants.end());
@@ -143,19 +173,24 @@ RootBounds bounds_of_root(Context& context, uint64_t root) {
 
 }  // namespace
 
-std::shared_ptr<LoadedTwin> KernelCache::twin_for(Context& context, bool for_graph, std::string_view name,
+std::shared_ptr<LoadedTwin> KernelCache::twin_for(Context& context, TwinWish wish, std::string_view name,
                                                   const std::function<KernelSource()>& source) {
   const std::scoped_lock lock(mutex_);
-  for (const Slot& slot : slots_)
-    if (slot.context_id == context.id && slot.for_graph == for_graph) return slot.twin;
+  size_t fitted = 0;
+  for (const Slot& slot : slots_) {
+    if (slot.context_id != context.id || slot.for_graph != wish.for_graph) continue;
+    if (!slot.twin || !slot.twin->block || slot.twin->block == wish.block) return slot.twin;
+    fitted++;
+  }
+  if (fitted >= kMostFittedTwins) wish.block.reset();
   std::shared_ptr<LoadedTwin> twin;
   try {
     if (!report::settings().checks_kernel(name)) throw Unchecked("the kernel filters leave it out");
-    twin = load_twin(context, source(), for_graph);
+    twin = load_twin(context, source(), wish);
   } catch (const std::runtime_error& reason) {
     check::list_unchecked_kernel(name, reason.what());
   }
-  return slots_.emplace_back(Slot{context.id, for_graph, std::move(twin)}).twin;
+  return slots_.emplace_back(Slot{context.id, wish.for_graph, std::move(twin)}).twin;
 }
 
 bool admits(LoadedTwin& twin, const instrument::LaunchShape& shape) {

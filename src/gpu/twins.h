@@ -16,6 +16,7 @@ struct LoadedTwin {
   CUfunction original = nullptr, function = nullptr;
   CUdeviceptr records = 0;
   unsigned long long context_id = 0;
+  std::optional<instrument::Dim3> block;  // if it serves launches of this shape only
   // The original's, so that a launch which it would refuse is left to it.
   int max_block_threads = 0;
   std::atomic<int> max_dynamic_shared_bytes = 0;
@@ -29,11 +30,17 @@ struct KernelSource {
   std::string_view name;
 };
 
+struct TwinWish {
+  bool for_graph = false;
+  // If given, the twin may be fitted to blocks of this shape, and need not keep quite as many of them resident.
+  std::optional<instrument::Dim3> block;
+};
+
 // The twins of one kernel.
 class KernelCache {
  public:
   // Null if it has none; why has then been listed. `source` may throw Unchecked.
-  std::shared_ptr<LoadedTwin> twin_for(Context& context, bool for_graph, std::string_view name,
+  std::shared_ptr<LoadedTwin> twin_for(Context& context, TwinWish wish, std::string_view name,
                                        const std::function<KernelSource()>& source);
 
  private:

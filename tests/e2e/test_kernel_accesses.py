@@ -55,22 +55,22 @@ MISTAKES = {
     "after-reset": (OUT_OF_BOUNDS, "fill", []),
 }
 ONLY_CORRECT = ["rebased", "offset-first", "shifted", "loaded-shifted"]
-# The launch is the same in every build, and -G splits a vector access into aligned parts.
-NOT_IN_DEBUG = {
-    "repeated",
-    "graph",
-    "graph-freed",
-    "graph-updated",
-    "graph-node",
-    "after-reset",
-    "endless",
-    "lost-store",
-    "misaligned",
+# Those whose pointers take another way under -G, where every access is generic and nothing is inlined.
+ALSO_IN_DEBUG = {
+    "by-value",
+    "loaded",
+    "swapped",
+    "variable",
+    "chosen-shared",
+    "callee-local",
+    "heap",
+    "virtual",
+    "rebased",
 }
 
 
 def over(scenarios):
-    pairs = [(name, kind) for name in scenarios for kind in BUILDS if kind == "optimised" or name not in NOT_IN_DEBUG]
+    pairs = [(name, kind) for name in scenarios for kind in BUILDS if kind == "optimised" or name in ALSO_IN_DEBUG]
     return pytest.mark.parametrize(("scenario", "kind_of_build"), pairs)
 
 

@@ -29,7 +29,7 @@ auto twin_finder(gpu::Context& context) {
     const std::shared_ptr<DeviceKernel> kernel = kernel_of_node(node);
     if (!kernel) return nullptr;
     if (!kernel->code->symbols.empty()) adopt_symbols(context.checker, *kernel->code);
-    std::shared_ptr<gpu::LoadedTwin> twin = twin_of(context, *kernel, true);
+    std::shared_ptr<gpu::LoadedTwin> twin = twin_of(context, *kernel, {.for_graph = true});
     if (!twin || !node.func || node.func == twin->original || node.func == kernel->handle ||
         node.func == reinterpret_cast<CUfunction>(node.kern))
       return twin;

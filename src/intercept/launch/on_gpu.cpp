@@ -56,9 +56,9 @@ CUfunction original_function(const DeviceKernel& kernel) {
   return CUVET_BACKEND(cudaGetFuncBySymbol)(&function, handle) == cudaSuccess ? function : nullptr;
 }
 
-std::shared_ptr<gpu::LoadedTwin> twin_of(gpu::Context& context, DeviceKernel& kernel, bool for_graph) {
+std::shared_ptr<gpu::LoadedTwin> twin_of(gpu::Context& context, DeviceKernel& kernel, const gpu::TwinWish& wish) {
   std::call_once(kernel.made_cache, [&] { kernel.on_gpu = std::make_shared<gpu::KernelCache>(); });
-  return kernel.on_gpu->twin_for(context, for_graph, kernel.name, [&] {
+  return kernel.on_gpu->twin_for(context, wish, kernel.name, [&] {
     const DeviceCode::Parsed parsed = parse_code(*kernel.code, context.architecture);
     if (!parsed.module) throw gpu::Unchecked(parsed.why_unchecked);
     CUfunction original = original_function(kernel);
@@ -72,7 +72,8 @@ int launch_on_gpu(check::Checker& checker, const LaunchRequest& request, DeviceK
                   absl::FunctionRef<int()> forward) {
   gpu::Context* context = current_gpu_context(checker, request.api);
   const bool captured = context && is_being_captured(request.stream);
-  const std::shared_ptr<gpu::LoadedTwin> twin = context && kernel ? twin_of(*context, *kernel, captured) : nullptr;
+  const gpu::TwinWish wish{captured, captured || request.cooperative ? std::nullopt : std::optional(request.block)};
+  const std::shared_ptr<gpu::LoadedTwin> twin = context && kernel ? twin_of(*context, *kernel, wish) : nullptr;
   checker.order->launch_unseen(request.api, request.stream, twin ? twin->kernel : nullptr);
   if (captured) return forward();
   std::string why;

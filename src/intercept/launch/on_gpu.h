@@ -15,7 +15,7 @@ gpu::Context* current_gpu_context(check::Checker& checker, check::Api api);
 CUfunction original_function(const DeviceKernel& kernel);
 
 // Null if the kernel runs unchecked; that has then been listed.
-std::shared_ptr<gpu::LoadedTwin> twin_of(gpu::Context& context, DeviceKernel& kernel, bool for_graph);
+std::shared_ptr<gpu::LoadedTwin> twin_of(gpu::Context& context, DeviceKernel& kernel, const gpu::TwinWish& wish);
 
 int launch_on_gpu(check::Checker& checker, const LaunchRequest& request, DeviceKernel* kernel,
                   absl::FunctionRef<int()> forward);

@@ -43,8 +43,10 @@ TEST(Rewrite, EveryTwinAssembles) {
     for (uint32_t index = 0; index < module->functions.size(); index++) {
       if (!module->functions[index].is_kernel) continue;
       AnyOriginal original;
-      const RewriteOptions options{
-          .bounds_in_memory = twins++ % 2 == 1, .max_registers = 64, .hints_frequencies = module->version >= 90};
+      const RewriteOptions options{.block = instrument::Dim3{32},
+                                   .bounds_in_memory = twins++ % 2 == 1,
+                                   .max_registers = 64,
+                                   .hints_frequencies = module->version >= 90};
       EXPECT_TRUE(assembles(rewrite(*instrument::prepare(module, index), original, options).ptx))
           << module->functions[index].name;
     }
@@ -58,6 +60,18 @@ TEST(Rewrite, DeclinesWhatATwinCannotShare) {
   AnyOriginal original;
   EXPECT_THAT([&] { rewrite(*instrument::prepare(module, 1), original, {}); },
               testing::ThrowsMessage<ptx::Error>(testing::HasSubstr("`launch`")));
+}
+
+TEST(Rewrite, LeavesOutOnlyTheTestsThatTheBlocksShapeMakesNeedless) {
+  const auto module = std::make_shared<const ptx::Module>(ptx::parse(R"(.version 8.0 .target sm_80 .entry k() {
+    .shared .align 4 .b8 tile[128]; .reg .b32 %r<4>;
+    mov.u32 %r0, %tid.x; shl.b32 %r1, %r0, 2; mov.u32 %r2, tile; add.s32 %r3, %r2, %r1; st.shared.u32 [%r3], 0; })"));
+  AnyOriginal original;
+  const auto is_left_out = [&](uint32_t threads) {
+    return rewrite(*instrument::prepare(module, 0), original, {.block = instrument::Dim3{threads}}).relies_on_block;
+  };
+  EXPECT_TRUE(is_left_out(32));
+  EXPECT_FALSE(is_left_out(33));
 }
 
 TEST(Intervals, HoldExactlyTheIndicesThatAreInBounds) {
