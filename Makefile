@@ -11,12 +11,13 @@ PYTHON := "$(ROOT)/venv/bin/python"
 PYTEST := $(PYTHON) -m pytest -n $(JOBS) --dist worksteal
 export CUVET_BUILD := $(ROOT)
 export PATH := $(ROOT)/cuda/bin:$(PATH):/usr/local/cuda/bin
+export LD_LIBRARY_PATH := $(ROOT)/cuda/lib$(if $(LD_LIBRARY_PATH),:$(LD_LIBRARY_PATH))
 
 # $(call configure,FOLDER,FLAGS) and $(call compile,FOLDER,TARGETS). cuvet refuses libraries that all can write to.
 configure = umask go-w; cmake -S . -B "$(1)" -G Ninja -DCMAKE_UNITY_BUILD=ON --log-level=WARNING $(2)
 compile = umask go-w; cmake --build "$(1)" -j $(JOBS) --target $(2)
 
-.PHONY: all demo test bless bench lint fuzz fuzzers tsan install package clean
+.PHONY: all demo test bless bench lint format fuzz fuzzers tsan install package clean
 .NOTPARALLEL:
 
 all:
@@ -47,6 +48,10 @@ bench: all
 lint: all
 	@$(SETUP) lint
 	$(PYTHON) scripts/lint.py
+
+format:
+	@$(SETUP) lint
+	$(PYTHON) scripts/lint.py --format
 
 fuzzers:
 	@$(SETUP) build test

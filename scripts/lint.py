@@ -1,4 +1,7 @@
-"""Checks the sources: the layering of src/, clang-format, ruff, mypy and clang-tidy. Run it with `make lint`."""
+"""Checks the sources: the layering of src/, clang-format, ruff, mypy and clang-tidy. Run it with `make lint`.
+
+With --format, as from `make format`, it rewrites the sources instead.
+"""
 
 import json
 import os
@@ -10,6 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("CUVET_BUILD", ROOT / "build"))
+PYTHON_FOLDERS = ["src", "scripts", "bench", "tests"]
 
 # Lowest first: a folder includes only from the layers before its own.
 LAYERS = [["report"], ["host"], ["ptx"], ["instrument"], ["check"], ["blas"], ["gpu", "cpu"], ["intercept"]]
@@ -59,15 +63,22 @@ def tidy_commands() -> list[list[str]]:
     return [["clang-tidy-19", "-p", str(BUILD), *quiet, str(unit)] for unit in sorted(ours)]
 
 
-def commands() -> list[list[str]]:
+def cpp_files() -> list[str]:
     folders = ("src", "include", "bench", "tests/unit", "tests/fuzz")
-    cpp = files(*(f"{folder}/**/*.{suffix}" for folder in folders for suffix in ("cpp", "h", "hpp", "cuh")))
+    return files(*(f"{folder}/**/*.{suffix}" for folder in folders for suffix in ("cpp", "h", "hpp", "cuh")))
+
+
+def format_commands() -> list[list[str]]:
+    return [["clang-format-19", "-i", *cpp_files()], [sys.executable, "-m", "ruff", "format", *PYTHON_FOLDERS]]
+
+
+def commands() -> list[list[str]]:
     typed = files("src/**/*.py", "scripts/*.py", "bench/**/*.py", "tests/e2e/harness.py")
     python = [sys.executable, "-m"]
     return [
-        ["clang-format-19", "--dry-run", "--Werror", *cpp],
+        ["clang-format-19", "--dry-run", "--Werror", "--ferror-limit=1", *cpp_files()],
         [*python, "ruff", "check", "--quiet"],
-        [*python, "ruff", "format", "--diff", "--quiet", *typed, "tests"],
+        [*python, "ruff", "format", "--diff", "--quiet", *PYTHON_FOLDERS],
         # A run for each folder, since scripts in different ones may share a name.
         *(
             [
@@ -90,7 +101,7 @@ def complaint(command: list[str]) -> str:
 
 
 def main() -> int:
-    checks = commands()
+    checks = format_commands() if sys.argv[1:] == ["--format"] else commands()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         faults = layering_faults(ROOT / "src") + [text for text in pool.map(complaint, checks) if text]
     print(*faults, f"lint: {len(checks) + 1} checks, {len(faults)} faults", sep="\n")

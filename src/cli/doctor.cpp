@@ -76,7 +76,9 @@ struct DeviceCode {
   bool has_lines = false;
 };
 
-bool has_line_directive(std::string_view text) { return text.find(".loc ") != text.npos || text.find(".loc\t") != text.npos; }
+bool has_line_directive(std::string_view text) {
+  return text.find(".loc ") != text.npos || text.find(".loc\t") != text.npos;
+}
 
 void survey_fatbin(const ptx::Fatbin& fatbin, DeviceCode& code) {
   for (const ptx::FatbinEntry& entry : fatbin) {

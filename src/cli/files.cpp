@@ -144,7 +144,7 @@ std::string expand_file_name(std::string_view pattern) {
 }
 
 std::optional<Path> path_below(const Path& path, const Path& base) {
-  const Path relative = path.lexically_normal().lexically_relative(base);
+  Path relative = path.lexically_normal().lexically_relative(base);
   if (relative.empty() || *relative.begin() == "..") return std::nullopt;
   return relative;
 }

@@ -9,7 +9,8 @@
 
 namespace cuvet::cli {
 
-// The folder that holds bin/cuvet, found from the launcher's own place so that the tree can be moved; and its lib/cuvet.
+// The folder that holds bin/cuvet, found from the launcher's own place so that the tree can be moved; and its
+// lib/cuvet.
 Path installation_root();
 Path library_folder();
 

@@ -66,7 +66,7 @@ Document row_json(const Row& row) {
 
 // A member that may be missing or null.
 template <class T>
-T member(const Document& json, const char* key, T otherwise = {}) {
+T member(const Document& json, const char* key, const T& otherwise = {}) {
   return json.contains(key) && !json[key].is_null() ? json[key].get<T>() : otherwise;
 }
 

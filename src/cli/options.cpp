@@ -44,9 +44,9 @@ double quantity(Value text, std::initializer_list<Unit> units, const char* expec
   double number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   const auto* unit = std::ranges::find(units, std::string_view(end), &Unit::suffix);
-  if (error != std::errc() || unit == units.end() || !(number > 0 && number * unit->factor < 1e15))
-    throw BadValue{expected};
-  return number * unit->factor;
+  if (error == std::errc() && unit != units.end() && number > 0 && number * unit->factor < 1e15)
+    return number * unit->factor;
+  throw BadValue{expected};
 }
 
 double seconds(Value text) {

@@ -29,7 +29,8 @@ Words cuvet_libraries(report::Device device) {
     throw Failure{fmt::format("`{}` is missing", (folder / "libcuvet.so").string()),
                   "keep bin/cuvet and lib/cuvet together, or install cuvet again"};
   // Whoever can write to the folders above these could as well replace the launcher, and this check with it.
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) refuse_if_open_to_all(entry.path(), installation_root());
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder))
+    refuse_if_open_to_all(entry.path(), installation_root());
   const Path alias = plain_alias(folder);
   Words libraries{alias / "libcuvet.so"};
   if (device == report::Device::kGpu) return libraries;

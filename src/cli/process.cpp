@@ -90,7 +90,8 @@ std::vector<pid_t> Supervisor::descendants() const {
     const pid_t process = std::atoi(entry.path().filename().c_str());
     const std::string status = process > 0 ? read_start(entry.path() / "stat", 512) : "";
     const Words fields = split(status.substr(status.rfind(')') + 1), " ");  // the state, then the parent
-    if (fields.size() > 1 && fields[0] != "Z" && std::ranges::count(inherited_, process) == 0) children.emplace(std::atoi(fields[1].c_str()), process);
+    if (fields.size() > 1 && fields[0] != "Z" && std::ranges::count(inherited_, process) == 0)
+      children.emplace(std::atoi(fields[1].c_str()), process);
   }
   std::vector<pid_t> family{getpid()};
   for (std::size_t at = 0; at < family.size(); ++at)

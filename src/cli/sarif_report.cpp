@@ -13,7 +13,7 @@ using Sarif = nlohmann::ordered_json;
 
 Path repository_root() {
   std::error_code ignored;
-  const Path here = std::filesystem::current_path(ignored);
+  Path here = std::filesystem::current_path(ignored);
   for (Path folder = here; folder != folder.root_path(); folder = folder.parent_path())
     if (std::filesystem::exists(folder / ".git", ignored)) return folder;
   return here;

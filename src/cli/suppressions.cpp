@@ -25,11 +25,9 @@ Words rule_words(std::string_view line) {
       words.back() += line.substr(at++, 2);
     else if (c == '"')
       quoted = !quoted;
-    else if (quoted)
-      words.back() += c;
-    else if (c == '#' && words.back().empty())
+    else if (!quoted && c == '#' && words.back().empty())
       break;
-    else if (c == ' ' || c == '\t')
+    else if (!quoted && (c == ' ' || c == '\t'))
       words.emplace_back();
     else
       words.back() += c;

@@ -54,7 +54,7 @@ std::string rank_ranges(const std::set<int>& ranks) {
   for (auto at = ranks.begin(); at != ranks.end();) {
     const int first = *at;
     int last = first;
-    while (++at != ranks.end() && *at - 1 == last) last = *at;
+    for (++at; at != ranks.end() && *at - 1 == last; ++at) last = *at;
     ranges.push_back(first == last ? std::to_string(first) : fmt::format("{}-{}", first, last));
   }
   return join(ranges, ", ");

@@ -75,8 +75,8 @@ bool is_users_frame(const report::SourceLocation& frame) {
 
 // What the user's frame called, unless that is nameless or one of cuvet's own.
 std::string callee_of(const report::Stack& stack, report::Stack::const_iterator user) {
-  if (user == stack.begin() || (--user)->function.empty() || user->function.starts_with("cuvet")) return "";
-  return fmt::format("inside `{}`, called ", user->function);
+  const std::string callee = user == stack.begin() ? "" : std::prev(user)->function;
+  return callee.empty() || callee.starts_with("cuvet") ? "" : fmt::format("inside `{}`, called ", callee);
 }
 
 }  // namespace

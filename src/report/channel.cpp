@@ -61,8 +61,9 @@ struct Decoder {
 
 std::optional<int> mpi_rank() {
   // A batch script and an interactive shell have a SLURM_PROCID too, but no other tasks beside them.
-  constexpr std::pair<const char*, const char*> kRankAndSize[] = {
-      {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"}, {"PMI_RANK", "PMI_SIZE"}, {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
+  constexpr std::pair<const char*, const char*> kRankAndSize[] = {{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                                                                  {"PMI_RANK", "PMI_SIZE"},
+                                                                  {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
   for (const auto& [rank_name, size_name] : kRankAndSize) {
     const char *rank = std::getenv(rank_name), *size = std::getenv(size_name);
     if (rank && size) return std::atoi(size) > 1 ? std::optional(std::atoi(rank)) : std::nullopt;
