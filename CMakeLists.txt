@@ -22,13 +22,6 @@ foreach(part report host ptx instrument check blas gpu cpu/exec cpu/jit cpu/runt
   endif()
 endforeach()
 
-add_custom_target(benchmarks)
-file(GLOB benchmark_lists CONFIGURE_DEPENDS bench/CMakeLists.txt bench/*/CMakeLists.txt)
-foreach(list ${benchmark_lists})
-  cmake_path(GET list PARENT_PATH folder)
-  add_subdirectory(${folder})
-endforeach()
-
 if(CUVET_TESTS)
   enable_testing()
   add_subdirectory(tests)

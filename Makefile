@@ -41,13 +41,13 @@ bless: all
 
 bench: all
 	@$(SETUP) bench
-	@$(call compile,$(BUILD),benchmarks)
 	@status=0; for script in $$(find bench -name 'bench_*.py' | sort); do \
 	  echo "== $$script"; PYTHONPATH=tests/e2e $(PYTHON) $$script || status=1; done; exit $$status
 
 lint: all
 	@$(SETUP) lint
-	$(PYTHON) scripts/lint.py
+	@$(call compile,$(BUILD),unit_tests)
+	$(PYTHON) scripts/lint.py $(FOLDERS)
 
 format:
 	@$(SETUP) lint

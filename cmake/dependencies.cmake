@@ -9,7 +9,6 @@ pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw libelf)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
 pkg_check_modules(openblas REQUIRED IMPORTED_TARGET openblas)
-pkg_check_modules(sleef REQUIRED IMPORTED_TARGET sleef)
 
 find_program(CUVET_NVCC nvcc PATHS /usr/local/cuda/bin REQUIRED)
 file(REAL_PATH ${CUVET_NVCC} nvcc_file)

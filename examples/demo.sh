@@ -2,6 +2,7 @@
 # Shows cuvet on the five programs beside this script: demo.sh [CUVET]. Only the second one is correct.
 cuvet=${1:-cuvet}
 cd "$(dirname "$0")" || exit
+ulimit -S -s 8192  # the usual limit, which the third program breaks
 status=0
 for source in [1-5]-*; do
   printf '\n$ cuvet %s\n' "$source"

@@ -1,6 +1,7 @@
 """Checks the sources: the layering of src/, clang-format, ruff, mypy and clang-tidy. Run it with `make lint`.
 
-With --format, as from `make format`, it rewrites the sources instead.
+With --format, as from `make format`, it rewrites the sources instead. Given folders such as src/ptx, it runs
+clang-tidy on those alone.
 """
 
 import json
@@ -48,19 +49,19 @@ def files(*patterns: str) -> list[str]:
 
 
 def tidy_commands() -> list[list[str]]:
-    """One for each unit of the product. A unity build keeps them few; generated sources are left out."""
+    """One for each C++ unit, generated ones aside. A unity build keeps them few. The largest go first."""
     units = {Path(entry["file"]) for entry in json.loads((BUILD / "compile_commands.json").read_text())}
     ours = [
-        u for u in units if u.is_relative_to(ROOT / "src") or (u.is_relative_to(BUILD / "src") and "Unity" in u.parts)
+        unit for unit in units if unit.suffix == ".cxx" or (unit.suffix == ".cpp" and not unit.is_relative_to(BUILD))
     ]
-    quiet = [
-        "--quiet",
-        "--extra-arg=-w",
-        "--extra-arg=-Wno-unknown-warning-option",
-        "--extra-arg=-Qunused-arguments",
-        f"--config-file={ROOT / '.clang-tidy'}",
+    ours.sort(key=lambda unit: -unit.read_text().count('.cpp"'))
+    tidy = ["clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
+    tidy += [f"--extra-arg={flag}" for flag in ("-w", "-Wno-unknown-warning-option", "-Qunused-arguments")]
+    built_elsewhere = files("tests/fuzz/*.cpp", "bench/**/*.cpp")
+    return [
+        *([*tidy, "-p", str(BUILD), str(unit)] for unit in ours),
+        *([*tidy, source, "--", "-std=c++20", "-Isrc", "-Iinclude"] for source in built_elsewhere),
     ]
-    return [["clang-tidy-19", "-p", str(BUILD), *quiet, str(unit)] for unit in sorted(ours)]
 
 
 def cpp_files() -> list[str]:
@@ -102,6 +103,10 @@ def complaint(command: list[str]) -> str:
 
 def main() -> int:
     checks = format_commands() if sys.argv[1:] == ["--format"] else commands()
+    if folders := [word for word in sys.argv[1:] if word != "--format"]:
+        checks = [
+            command for command in tidy_commands() if any(f"{folder}/" in " ".join(command) for folder in folders)
+        ]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         faults = layering_faults(ROOT / "src") + [text for text in pool.map(complaint, checks) if text]
     print(*faults, f"lint: {len(checks) + 1} checks, {len(faults)} faults", sep="\n")

@@ -1,10 +1,17 @@
 """Fixtures for the end-to-end tests: both devices, and golden files."""
 
+import resource
+
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
 import harness  # noqa: E402
+
+
+def pytest_configure():
+    """Programs that overflow their stack count on the usual limit."""
+    resource.setrlimit(resource.RLIMIT_STACK, (8 << 20, resource.getrlimit(resource.RLIMIT_STACK)[1]))
 
 
 def pytest_addoption(parser):

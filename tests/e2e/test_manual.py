@@ -68,6 +68,12 @@ def test_readme_shows_a_real_report():
     assert shown[2] in run(program, cwd=program.parent).stderr
 
 
+def test_readme_lists_every_page():
+    assert set(re.findall(r"\]\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text())) == {
+        page.name for page in ROOT.glob("docs/*.md")
+    }
+
+
 def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for target in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text()):
