@@ -44,6 +44,10 @@ def test_kernel_that_cannot_finish_is_reported_at_its_line(program, scenario, ma
     assert error["location"]["line"] == line_of(SOURCE, marker)
 
 
+def test_free_in_a_kernel_ends_what_earlier_accesses_proved(program):
+    run(program, "early_free").only("use-after-free", line_of(SOURCE, "STALE"))
+
+
 def test_damaged_cache_entry_is_rebuilt(program, tmp_path):
     env = {"CUVET_CACHE": str(tmp_path)}
     assert_correct(run(program, "roomy_stack", env=env))

@@ -111,6 +111,16 @@ __global__ void wait_at_two_barriers(int*) {
     asm volatile("barrier.sync 2, 64;");
 }
 
+__global__ void free_in_round(int* out, int round) {
+  volatile int* own = static_cast<int*>(malloc(sizeof(int)));
+  *own = 1;
+#pragma unroll 1
+  for (int i = 0; i < 3; ++i) {
+    *out += *own;  // STALE
+    if (i == round) free(const_cast<int*>(own));
+  }
+}
+
 static int* device;
 
 template <class Expected>
@@ -154,6 +164,8 @@ static void run_correct_kernels() {
   });
   recurse<<<1, 8>>>(device, 3);
   expect("recurse", 8, [](int i) { return i % 2 ? 10 : 6; });
+  free_in_round<<<1, 1>>>(device, 2);
+  expect("free_in_round", 1, [](int) { return 3; });
 }
 
 int main(int, char** argv) {
@@ -162,6 +174,7 @@ int main(int, char** argv) {
   if (!strcmp(argv[1], "correct")) run_correct_kernels();
   if (!strcmp(argv[1], "roomy_stack")) cudaDeviceSetLimit(cudaLimitStackSize, 64 << 10);
   if (strstr(argv[1], "_stack")) recurse<<<1, 2>>>(device, 400);
+  if (!strcmp(argv[1], "early_free")) free_in_round<<<1, 1>>>(device, 0);
   if (!strcmp(argv[1], "nobody")) wait_for_nobody<<<2, 40>>>(device);
   if (!strcmp(argv[1], "barriers")) wait_at_two_barriers<<<1, 64>>>(device);
   if (cudaDeviceSynchronize() == cudaSuccess) puts("ok");
