@@ -7,8 +7,8 @@ add_custom_command(
   DEPENDS generate_stubs.py functions.txt
   VERBATIM)
 add_library(cuvet-preload SHARED ${entry_points} ${CMAKE_CURRENT_BINARY_DIR}/stubs.c)
-cuvet_sources(cuvet-preload cuvet_blas cuvet_blas_entry_points $<TARGET_NAME_IF_EXISTS:cuvet_gpu> cuvet_check $<TARGET_NAME_IF_EXISTS:cuvet_instrument>
-              $<TARGET_NAME_IF_EXISTS:cuvet_ptx> cuvet_host cuvet_report cuda_headers fmt::fmt ${CMAKE_DL_LIBS})
+cuvet_sources(cuvet-preload cuvet_blas cuvet_blas_entry_points cuvet_gpu cuvet_check cuvet_instrument
+              cuvet_ptx cuvet_host cuvet_report cuda_headers fmt::fmt ${CMAKE_DL_LIBS})
 set_target_properties(cuvet-preload PROPERTIES OUTPUT_NAME cuvet LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_compile_definitions(cuvet-preload PRIVATE CUVET_BUILD_TOOLKIT="${CUVET_CUDA_ROOT}")
 target_link_options(cuvet-preload PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
@@ -20,6 +20,8 @@ foreach(source ${own_sources} ${entry_points})
   string(REGEX REPLACE ".*/([^/]+)/[^/]+$" "\\1" folder ${source})
   set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
 endforeach()
+# So do cuRAND's.
+set_source_files_properties(runtime/curand_calls.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # These define functions of libc, which must not be inlined into their callers here: a sanitizer may replace them.
 set_source_files_properties(allocator_hooks.cpp io_hooks.cpp signals.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
