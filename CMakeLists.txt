@@ -8,6 +8,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
+set(CMAKE_CXX_FLAGS_RELEASE -O2)
 option(CUVET_WERROR "Treat compiler warnings as errors" OFF)
 option(CUVET_TESTS "Offer the tests' targets" ON)
 

@@ -156,6 +156,7 @@ Outcome Grid::finish() {
   if (!launch.monitor) return outcome_;
   // In the order of the code, which does not depend on timing.
   std::vector<Record*> in_order;
+  in_order.reserve(records_.size());
   for (auto& [key, record] : records_) in_order.push_back(&record);
   std::ranges::stable_sort(in_order, {}, [](const Record* record) { return record->violation.site; });
   for (Record* record : in_order) {

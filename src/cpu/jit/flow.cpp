@@ -203,6 +203,7 @@ Flow::Flow(const Program& source, uint32_t function_index)
   find_live_registers(*this);
 }
 
+// NOLINTBEGIN(bugprone-return-const-ref-from-parameter): operands live as long as their function
 const ptx::Operand& Flow::origin_of(const ptx::Operand& operand) const {
   using Kind = ptx::Operand::Kind;
   const ptx::Instruction* move =
@@ -212,5 +213,6 @@ const ptx::Operand& Flow::origin_of(const ptx::Operand& operand) const {
   const ptx::Operand& source = move->operands[1];
   return source.kind == Kind::integer || source.kind == Kind::special ? source : operand;
 }
+// NOLINTEND(bugprone-return-const-ref-from-parameter)
 
 }  // namespace cuvet::cpu
