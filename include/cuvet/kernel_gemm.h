@@ -34,7 +34,7 @@ __device__ auto transposed_operand(const Conjugated<ViewType>& operand) {
   return adjoint(operand.view);
 }
 
-// Up to `kRows` by `kColumns` of a matrix, with small indices. It is never empty.
+// A part of a matrix, cut off at its edge, with small indices. It is never empty.
 template <class Operand>
 struct Window {
   using T = typename ViewOf<Operand>::element_type;

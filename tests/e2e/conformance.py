@@ -28,6 +28,7 @@ KINDS = re.findall(
 )
 GROUP = re.compile(r"\(([^()]*)\)")
 OPERAND = re.compile(r"([=$])(\w+)")
+ADDRESSES = {"generic": "{own}", "global": "__cvta_generic_to_global({own})", "shared": "own_shared_address()"}
 REALS = {"f16": (5, 10), "bf16": (8, 7), "f32": (8, 23), "f64": (11, 52)}  # bits of exponent and fraction
 
 
@@ -88,9 +89,11 @@ def statement(index: int, form: Form) -> str:
         after.append(f"selp.u32 %{number}, 1, 0, p{number};" if match[1] == "=" else "")
         return f"p{number}"
 
-    code = OPERAND.sub(register, form.text)
+    code = re.sub(r"@\w+", f"%{len(operands)}", OPERAND.sub(register, form.text))
     results = [constraint(kind, f" r{n};") for n, kind in enumerate(outputs)]
     sources = [constraint(kind, f"(INPUT({kind}, {inputs[:n].count(kind)}))") for n, kind in enumerate(inputs)]
+    if space := re.search(r"@(\w+)", form.text):
+        sources.append(("l", ADDRESSES[space[1]].format(own=f"&results[{index * CASES} + i]")))
     folded = functools.reduce(
         lambda sum, term: f"({sum}) * 0x100000001b3ULL + {term}",
         (comparable(kind, f"r{n}") for n, kind in enumerate(outputs)),

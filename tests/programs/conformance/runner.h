@@ -40,6 +40,11 @@ __device__ __forceinline__ uint64_t one_nan(uint64_t x) {
   return (x & all) > all >> kFraction << kFraction ? all : x;
 }
 
+__device__ __forceinline__ uint64_t own_shared_address() {
+  __shared__ uint64_t words[32];
+  return __cvta_generic_to_shared(&words[threadIdx.x]);
+}
+
 using Kernel = void (*)(const uint64_t* operands, uint64_t* results);
 
 struct Batch {
