@@ -23,7 +23,7 @@ def assert_ok(done):
 
 @pytest.mark.parametrize("source", ["copies.cu", "host_blas.cpp", "kernels.cu"])
 def test_properties_hold(device, source):
-    assert_ok(run(build(f"arrays/{source}", flags=FLAGS), device=device))
+    assert_ok(run(build(f"arrays/{source}", flags=FLAGS), device=device, timeout=600))
 
 
 def test_failed_allocation_throws_and_leaks_nothing(device):

@@ -20,6 +20,7 @@ float widen_half(uint16_t bits, bool brain) {
 
 uint16_t combine_halves(AtomicKind kind, bool brain, uint16_t old, uint16_t operand) {
   const float a = widen_half(old, brain), b = widen_half(operand, brain);
+  if (kind != AtomicKind::add && a == b) return kind == AtomicKind::min ? old | operand : old & operand;  // -0 < +0
   const float result = kind == AtomicKind::add ? a + b : kind == AtomicKind::min ? std::fmin(a, b) : std::fmax(a, b);
   if (std::isnan(result)) return 0x7fff;
   if (!brain) return std::bit_cast<uint16_t>(static_cast<_Float16>(result));
