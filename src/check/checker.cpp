@@ -127,7 +127,7 @@ void list_unknown_bounds(const Inspection& inspection) {
     if (target.where != Target::Where::kHost) continue;
     if (target.object->storage == host::Object::Storage::kFrame)
       list_once(1, "the exact bounds of buffers on the stack",
-                "their functions have no debug information; build with -g");
+                "they are temporaries, or their functions have no debug information; build with -g");
     if (target.object->storage == host::Object::Storage::kMapping)
       list_once(2, "the exact bounds of some host buffers",
                 "they are not heap blocks, globals or variables of the calling thread, so only their mapping is known");

@@ -135,7 +135,7 @@ class LayoutReader {
     const Location here = location(expression_here(&attribute), entry);
     const Variable* variable = module_.types().variable(entry);
     if (!variable->type) return;
-    if (in_scope && here.known()) add_holders(*variable, here);
+    if (in_scope && here.known()) add_holders(*variable, here, dwarf_tag(&entry) == DW_TAG_formal_parameter);
 
     // A number or pointer that moves about may be "at" the element of some array that it was loaded from.
     const bool is_aggregate =
@@ -168,11 +168,13 @@ class LayoutReader {
     }
   }
 
-  void add_holders(const Variable& variable, const Location& here) {
+  void add_holders(const Variable& variable, const Location& here, bool is_parameter) {
     if (!variable.is_users && variable.name != "this") return;
+    const std::size_t first = layout_.holders.size();
     HolderFinder(variable, here, layout_.holders);
     if (variable.type->form == Type::Form::kArray && variable.type->language == Language::kFortran && !here.in_frame())
       layout_.holders.push_back({here, {&variable}, variable.type, variable.type->element(), 1, 0, true});
+    for (Holder& holder : std::span(layout_.holders).subspan(first)) holder.is_parameter = is_parameter && !holder.place.indirect;
   }
 
   std::optional<Slot::Bound> read_bound(Dwarf_Die range, Language language) const {

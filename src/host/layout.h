@@ -41,6 +41,7 @@ struct Holder {
   std::uint32_t count = 1, stride = 0;
   // A Fortran dummy or automatic array: the variable's address is what counts.
   bool by_address = false;
+  bool is_parameter = false;
 };
 
 struct Layout {

@@ -67,6 +67,8 @@ void for_each_slot_over(const Frame& frame, std::uintptr_t address, Visit visit)
     const auto begin = slot.location.address(frame);
     if (!begin || *begin > address || *begin < frame.sp()) continue;
     const auto size = slot.bounds.empty() ? std::optional(slot.fixed_bytes) : slot.size_bytes(frame);
+    // An optimiser may keep the start of a variable-length array, but not its length.
+    if (!size.value_or(0) && *begin == address && slot.in_scope) visit(slot, address, address);
     if (size && address - *begin < *size && (slot.bounds.empty() || *size <= frame.cfa() - *begin))
       visit(slot, *begin, *begin + *size);
   }
@@ -87,12 +89,15 @@ std::optional<StackExtent> search_stack(std::uintptr_t address, Visit visit) {
 
 std::optional<Object> find_on_stack(std::uintptr_t address) {
   Covering covering;
+  const Variable* unsized = nullptr;
   const auto frame = search_stack(address, [&](const Slot& slot, std::uintptr_t begin, std::uintptr_t end) {
-    covering.add(*slot.variable, begin, end, slot.in_scope);
+    if (begin == end) unsized = slot.variable;
+    if (begin != end) covering.add(*slot.variable, begin, end, slot.in_scope);
   });
-  if (covering.in_scope()) return covering.object(Storage::kStack);
+  if (covering.in_scope() && !unsized) return covering.object(Storage::kStack);
   if (!frame || address >= frame->high) return {};
-  return Object{.storage = Storage::kFrame, .begin = address, .end = frame->high};
+  return Object{.storage = Storage::kFrame, .begin = address, .end = frame->high, .place = {.variable = unsized, .whole = true},
+                .element = unsized ? innermost_element(unsized->type) : nullptr};
 }
 
 std::optional<std::uint64_t> held_word(const Frame& frame, const Holder& holder, std::size_t offset,
@@ -157,6 +162,7 @@ Object describe_heap_block(const HeapBlock& block) {
                 .end = block.end(),
                 .allocator = block.allocator,
                 .allocated_at = block.allocated_at};
+  int best_rank = -1;
   search_holders(kQuickReach, [&](const Frame& frame, const Holder& holder, std::uint32_t offset, std::uint64_t value) {
     if (value != block.begin) return false;
     const bool is_vector = holder.type->form == Type::Form::kVector;
@@ -164,13 +170,16 @@ Object describe_heap_block(const HeapBlock& block) {
     if (is_vector && !object.vector_end && block.allocator == Allocator::kNew) return false;
     const bool owns = is_vector || holder.type->form == Type::Form::kDescriptor;
     const bool typed = holder.element && holder.element->scalar != Scalar::kByte;
-    if (owns || !object.place || (typed && (!object.element || object.element->scalar == Scalar::kByte))) {
+    // The variable that a pointer was passed from says more than the parameter.
+    const int rank = owns ? 4 : 2 * !holder.is_parameter + typed;
+    if (rank > best_rank) {
+      best_rank = rank;
       object.place = place_in_row(holder, offset);
-      object.element = holder.element;
+      if (owns || typed || !object.element) object.element = holder.element;
       object.element_is_hint = !owns;
     }
-    // Further out there may be the vector or allocatable that this pointer was taken from.
-    return owns || (typed && block.allocator != Allocator::kNew && !holder.by_address);
+    // Further out there may be the vector that this pointer was taken from.
+    return owns || (rank == 3 && block.allocator != Allocator::kNew);
   });
   return object;
 }

@@ -1,4 +1,4 @@
-"""Every function of the installed headers is checked, harmless or unsupported. Run as a script, it prints the counts."""
+"""Every function of the installed headers is checked, harmless or unsupported. As a script, prints the counts."""
 
 import importlib.util
 import re

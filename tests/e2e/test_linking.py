@@ -1,4 +1,4 @@
-"""The ways in which a program can reach CUDA: static runtimes in libraries, dlopen, by path, and unchecked libraries."""
+"""Ways to reach CUDA: static runtimes in libraries, dlopen, by path, and unchecked libraries."""
 
 import shutil
 import subprocess
