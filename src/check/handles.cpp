@@ -5,6 +5,8 @@
 
 #include <optional>
 
+#include "host/mapping.h"
+#include "report/settings.h"
 #include "report/writer.h"
 
 namespace cuvet::check {
@@ -45,6 +47,9 @@ bool Handles::admit(const char* name, Kind kind, const void* handle, bool destro
     if (found != records_.end() && found->second.live && found->second.kind == kind) return true;
     if (found != records_.end() && found->second.kind == kind) record = found->second;
   }
+  // On a GPU the program may have had it from a driver that it loaded by itself.
+  char byte = 0;
+  if (!record && report::settings().device == report::Device::kGpu && host::peek(reinterpret_cast<std::uintptr_t>(handle), &byte, 1)) return true;
   report_misuse(name, kind, record ? &*record : nullptr, destroys);
   return false;
 }

@@ -5,12 +5,16 @@ namespace cuvet::check {
 namespace {
 
 constexpr std::size_t kMostUsesInLane = 512, kUsesComparedForRepeats = 8, kLeastAddedBeforePruning = 256;
+// A kernel with a scattered pattern has a range for each element.
+constexpr std::size_t kManyRanges = 256, kMostRangesInLane = 1 << 20;
 
 // Whatever conflicts with the older use then conflicts with the newer too.
 bool supersedes(const Use& newer, const Use& older) {
   const bool as_strong = newer.kind == older.kind || newer.kind == Use::Kind::kWrite;
   const bool solid = newer.touches.empty() ? newer.footprint.contiguous() : newer.touches.size() == 1;
-  return as_strong && solid && newer.begin <= older.begin && older.end <= newer.end;
+  const auto same_bytes = [](const instrument::Touch& a, const instrument::Touch& b) { return a.begin == b.begin && a.end == b.end; };
+  return as_strong && newer.begin <= older.begin && older.end <= newer.end &&
+         (solid || (!newer.touches.empty() && std::ranges::equal(newer.touches, older.touches, same_bytes)));
 }
 
 }  // namespace
@@ -30,6 +34,11 @@ std::optional<Conflict> History::find(const Work& work, const Clock& ordered_bef
 
 void History::add(const WorkRef& work) {
   for (const Use& use : work->uses) {
+    // Whatever comes after a free is a use after free, in any order.
+    if (use.kind == Use::Kind::kFree) {
+      forget(*use.block);
+      continue;
+    }
     auto& lanes = blocks_[use.block.get()];
     auto lane = std::ranges::find(lanes, work->epoch.lane, &Lane::number);
     std::vector<Entry>& entries =
@@ -39,6 +48,10 @@ void History::add(const WorkRef& work) {
         std::remove_if(recent, entries.end(), [&](const Entry& entry) { return supersedes(use, *entry.use); }),
         entries.end());
     if (entries.size() == kMostUsesInLane) entries.erase(entries.begin(), entries.begin() + kMostUsesInLane / 4);
+    if (std::size_t ranges = use.touches.size(); ranges > kManyRanges) {
+      const auto too_old = [&](const Entry& entry) { return (ranges += entry.use->touches.size()) > kMostRangesInLane; };
+      entries.erase(entries.begin(), std::find_if(entries.rbegin(), entries.rend(), too_old).base());
+    }
     entries.push_back({work, &use});
     ++added_;
   }
