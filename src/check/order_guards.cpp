@@ -26,10 +26,15 @@ bool Guards::can_guard(const Block& block) {
 
 Address Guards::page_of(Address address) { return address & -static_cast<Address>(getpagesize()); }
 
+Address Guards::end_of_pages(const Block& block) {
+  // The CPU device gives each __managed__ variable whole pages, though the block has no red zone.
+  return page_of(block.end() + (block.symbol_name ? getpagesize() - 1 : block.red_zone_bytes));
+}
+
 void Guards::add(const WorkRef& work, const BlockRef& block, Address begin, Address end, bool closed_to_reads) {
   const Address last_in_page = getpagesize() - 1;
   begin = std::max(page_of(begin), page_of(block->base + last_in_page));
-  end = std::min(page_of(end + last_in_page), page_of(block->end() + block->red_zone_bytes));
+  end = std::min(page_of(end + last_in_page), end_of_pages(*block));
   if (begin >= end) return;
   if (guards_.size() == kMostGuards) {
     const Guard* older_half = guards_.data() + kMostGuards / 2;

@@ -21,6 +21,8 @@ class Guards {
   // Pinned blocks that CUDA allocated, and managed ones on the CPU device; a GPU's driver protects those itself.
   static bool can_guard(const Block& block);
   static Address page_of(Address address);
+  // Of the pages that are the block's alone.
+  static Address end_of_pages(const Block& block);
 
   void add(const WorkRef& work, const BlockRef& block, Address begin, Address end, bool closed_to_reads);
   // Drops the guards of the work that `finished` knows, and opens what no other guard covers.
