@@ -49,7 +49,9 @@ bool Handles::admit(const char* name, Kind kind, const void* handle, bool destro
   }
   // On a GPU the program may have had it from a driver that it loaded by itself.
   char byte = 0;
-  if (!record && report::settings().device == report::Device::kGpu && host::peek(reinterpret_cast<std::uintptr_t>(handle), &byte, 1)) return true;
+  if (!record && report::settings().device == report::Device::kGpu &&
+      host::peek(reinterpret_cast<std::uintptr_t>(handle), &byte, 1))
+    return true;
   report_misuse(name, kind, record ? &*record : nullptr, destroys);
   return false;
 }

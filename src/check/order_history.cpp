@@ -12,7 +12,9 @@ constexpr std::size_t kManyRanges = 256, kMostRangesInLane = 1 << 20;
 bool supersedes(const Use& newer, const Use& older) {
   const bool as_strong = newer.kind == older.kind || newer.kind == Use::Kind::kWrite;
   const bool solid = newer.touches.empty() ? newer.footprint.contiguous() : newer.touches.size() == 1;
-  const auto same_bytes = [](const instrument::Touch& a, const instrument::Touch& b) { return a.begin == b.begin && a.end == b.end; };
+  const auto same_bytes = [](const instrument::Touch& a, const instrument::Touch& b) {
+    return a.begin == b.begin && a.end == b.end;
+  };
   return as_strong && newer.begin <= older.begin && older.end <= newer.end &&
          (solid || (!newer.touches.empty() && std::ranges::equal(newer.touches, older.touches, same_bytes)));
 }
@@ -49,7 +51,9 @@ void History::add(const WorkRef& work) {
         entries.end());
     if (entries.size() == kMostUsesInLane) entries.erase(entries.begin(), entries.begin() + kMostUsesInLane / 4);
     if (std::size_t ranges = use.touches.size(); ranges > kManyRanges) {
-      const auto too_old = [&](const Entry& entry) { return (ranges += entry.use->touches.size()) > kMostRangesInLane; };
+      const auto too_old = [&](const Entry& entry) {
+        return (ranges += entry.use->touches.size()) > kMostRangesInLane;
+      };
       entries.erase(entries.begin(), std::find_if(entries.rbegin(), entries.rend(), too_old).base());
     }
     entries.push_back({work, &use});

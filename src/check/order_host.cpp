@@ -90,8 +90,7 @@ Order::Resume Order::host_faulted(const HostTouch& touch, bool by_program, bool 
     const host::Permission permission = touch.writes ? host::Permission::kWrite : host::Permission::kRead;
     return host::is_accessible_now(touch.address, permission) ? Resume::kRetry : Resume::kNotOurs;
   }
-  const Address limit =
-      std::min(page + kPagesOpenedAtOnce * getpagesize(), Guards::end_of_pages(*block));
+  const Address limit = std::min(page + kPagesOpenedAtOnce * getpagesize(), Guards::end_of_pages(*block));
   const bool writes_are_quiet = impl_->end_of_quiet_pages(page, page_end, true) == page_end;
   const Address quiet_end =
       by_program ? impl_->end_of_quiet_pages(page, limit, touch.writes || writes_are_quiet) : page;

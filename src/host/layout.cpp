@@ -174,7 +174,8 @@ class LayoutReader {
     HolderFinder(variable, here, layout_.holders);
     if (variable.type->form == Type::Form::kArray && variable.type->language == Language::kFortran && !here.in_frame())
       layout_.holders.push_back({here, {&variable}, variable.type, variable.type->element(), 1, 0, true});
-    for (Holder& holder : std::span(layout_.holders).subspan(first)) holder.is_parameter = is_parameter && !holder.place.indirect;
+    for (Holder& holder : std::span(layout_.holders).subspan(first))
+      holder.is_parameter = is_parameter && !holder.place.indirect;
   }
 
   std::optional<Slot::Bound> read_bound(Dwarf_Die range, Language language) const {

@@ -96,7 +96,10 @@ std::optional<Object> find_on_stack(std::uintptr_t address) {
   });
   if (covering.in_scope() && !unsized) return covering.object(Storage::kStack);
   if (!frame || address >= frame->high) return {};
-  return Object{.storage = Storage::kFrame, .begin = address, .end = frame->high, .place = {.variable = unsized, .whole = true},
+  return Object{.storage = Storage::kFrame,
+                .begin = address,
+                .end = frame->high,
+                .place = {.variable = unsized, .whole = true},
                 .element = unsized ? innermost_element(unsized->type) : nullptr};
 }
 

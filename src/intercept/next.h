@@ -12,7 +12,16 @@
 namespace cuvet::intercept {
 
 template <class Function, Name kName>
+Function* next();
+
+// dlsym takes the loader's lock, which a thread may hold while it waits for the one that first needs a function. So
+// each is also looked up when this library is loaded.
+template <class Function, Name kName>
+inline const bool kLookedUpEarly = next<Function, kName>() != nullptr;
+
+template <class Function, Name kName>
 Function* next() {
+  static_cast<void>(&kLookedUpEarly<Function, kName>);
   static constinit std::atomic<void*> cached{nullptr};
   void* function = cached.load(std::memory_order_relaxed);
   if (!function) cached.store(function = dlsym(RTLD_NEXT, kName.text), std::memory_order_relaxed);

@@ -39,10 +39,10 @@ def test_static_runtime_of_a_library_is_patched_before_its_constructors(device):
 
 
 def test_library_is_patched_each_time_it_is_loaded(device):
-    correct = run(loader(), plugin(), 4, device=device)
+    correct = run(loader(), plugin(), 4, device=device, timeout=30)
     correct.assert_clean()
     assert correct.stdout == "3\n3\n"
-    run(loader(), plugin(), 5, device=device).only("device-buffer-overrun", COPY_LINE)
+    run(loader(), plugin(), 5, device=device, timeout=30).only("device-buffer-overrun", COPY_LINE)
 
 
 def test_stripped_library_is_unchecked_on_a_gpu_and_refused_on_the_cpu(device, tmp_path):

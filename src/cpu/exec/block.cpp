@@ -1,5 +1,6 @@
 #include "cpu/exec/block.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -21,7 +22,19 @@ constexpr size_t kSlackBytes = 1024;
 constexpr uint64_t kMostRefusals = uint64_t{1} << 22;
 constexpr size_t kBlocksKept = 64;
 
-thread_local std::vector<std::unique_ptr<Block>> idle_blocks;
+// Kept under a key: a thread_local with a destructor takes the loader's lock, which a library's constructor may hold
+// while it waits for this kernel.
+std::vector<std::unique_ptr<Block>>& idle_blocks() {
+  using Blocks = std::vector<std::unique_ptr<Block>>;
+  static const pthread_key_t key = [] {
+    pthread_key_t made{};
+    pthread_key_create(&made, [](void* blocks) { delete static_cast<Blocks*>(blocks); });
+    return made;
+  }();
+  auto* blocks = static_cast<Blocks*>(pthread_getspecific(key));
+  if (!blocks) pthread_setspecific(key, blocks = new Blocks);
+  return *blocks;
+}
 
 constexpr size_t whole_pages(size_t bytes) { return (bytes + kPageBytes - 1) / kPageBytes * kPageBytes; }
 
@@ -29,13 +42,13 @@ constexpr size_t whole_pages(size_t bytes) { return (bytes + kPageBytes - 1) / k
 
 void ReturnBlock::operator()(Block* block) const {
   std::unique_ptr<Block> owned(block);
-  if (idle_blocks.size() < kBlocksKept) idle_blocks.push_back(std::move(owned));
+  if (idle_blocks().size() < kBlocksKept) idle_blocks().push_back(std::move(owned));
 }
 
 BlockLease lease_block(Grid& grid) {
-  if (idle_blocks.empty()) idle_blocks.push_back(std::make_unique<Block>());
-  BlockLease block(idle_blocks.back().release());
-  idle_blocks.pop_back();
+  if (idle_blocks().empty()) idle_blocks().push_back(std::make_unique<Block>());
+  BlockLease block(idle_blocks().back().release());
+  idle_blocks().pop_back();
   block->prepare(grid);
   return block;
 }

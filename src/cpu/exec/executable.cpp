@@ -102,7 +102,10 @@ struct Executable::State {
 };
 
 Executable::Executable(std::shared_ptr<const instrument::Kernel> kernel, Checks checks)
-    : state_(std::make_unique<State>(std::move(kernel), checks)) {}
+    : state_(std::make_unique<State>(std::move(kernel), checks)) {
+  // Not left to a worker: a library's constructor or destructor may wait for the kernel, holding the loader's lock.
+  compiler();
+}
 
 Executable::~Executable() = default;
 

@@ -11,10 +11,9 @@ namespace cuvet::intercept {
 namespace {
 
 check::BlockRef adopt_symbol(check::State& state, const DeviceSymbol& symbol, int device) {
-  void* address = nullptr;
-  if (symbol.managed) {
-    address = *static_cast<void* const*>(symbol.host_variable);
-  } else {
+  // The host's pointer to a managed variable is set only when the host first uses one.
+  void* address = symbol.managed ? *static_cast<void* const*>(symbol.host_variable) : nullptr;
+  if (!address) {
     const bool had_error = CUVET_BACKEND(cudaPeekAtLastError)() != cudaSuccess;
     if (had_error) return nullptr;  // a failure here would replace it
     if (CUVET_BACKEND(cudaGetSymbolAddress)(&address, symbol.host_variable) != cudaSuccess)

@@ -8,6 +8,7 @@ struct Table {
   Table() {
     cudaMalloc(&d_values, 4 * sizeof(int));
     fill<<<1, 4>>>(d_values);
+    cudaDeviceSynchronize();  // while dlopen holds the loader's lock
   }
   ~Table() { cudaFree(d_values); }
 } table;
