@@ -3,14 +3,14 @@
 import shutil
 import statistics
 import subprocess
-import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import DEBUG, build, has_gpu, run
 
 HERE = Path(__file__).resolve().parent
 KERNELS = HERE.parent / "kernels"
-FLAGS = [*DEBUG, "-O2", "-std=c++20", "-arch=native"]
+FLAGS = [*DEBUG, "-O2", "-std=c++20"]
 
 Figures = dict[str, float]
 
@@ -33,7 +33,7 @@ def compare(program: Path, args: list[str], sanitizer_args: list[str]) -> list[f
     bare = parse(subprocess.check_output([program, *args], text=True))
     checked = under_cuvet(program, *args)
     sanitized: Figures = {}
-    if shutil.which("compute-sanitizer") and "--no-sanitizer" not in sys.argv:
+    if shutil.which("compute-sanitizer"):
         done = subprocess.run(["compute-sanitizer", program, *sanitizer_args], capture_output=True, text=True)
         sanitized = parse(done.stdout) if done.returncode == 0 else {}
     for name, figure in bare.items():
@@ -42,17 +42,24 @@ def compare(program: Path, args: list[str], sanitizer_args: list[str]) -> list[f
     return [checked[name] / figure for name, figure in bare.items()]
 
 
+def ask_gpu(fields: str) -> str:
+    return subprocess.check_output(
+        ["nvidia-smi", "-i", "0", f"--query-gpu={fields}", "--format=csv,noheader"], text=True
+    ).strip()
+
+
 def programs() -> tuple[Path, Path]:
+    flags = [*FLAGS, "-arch=sm_" + ask_gpu("compute_cap").replace(".", "")]  # -arch=native would embed no PTX
     sources = [KERNELS / name for name in ("cuda_device.cu", "main.cpp", "workloads.cpp")]
-    return build(*sources, flags=FLAGS, output="kernels-gpu"), build(HERE / "extras.cu", flags=FLAGS)
+    with ThreadPoolExecutor() as pool:
+        kernels = pool.submit(build, *sources, flags=flags, output="kernels-gpu")
+        extras = pool.submit(build, HERE / "extras.cu", flags=flags)
+    return kernels.result(), extras.result()
 
 
 def main() -> None:
     kernels, extras = programs()
-    print(
-        subprocess.check_output(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"], text=True),
-        end="",
-    )
+    print(ask_gpu("name,driver_version"))
     print(f"{'':15}{'bare ms':>12}{'cuvet x':>12}{'sanitizer x':>18}")
     ratios = compare(kernels, ["--size", "gpu", "--seconds", "0.05"], ["--size", "gpu", "--seconds", "0.001"])
     print(f"{'geometric mean':27}{statistics.geometric_mean(ratios):12.2f}\n")
@@ -60,4 +67,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main() if has_gpu() else print("skipped: there is no GPU")
+    if has_gpu():
+        main()
+    else:
+        print("skipped: there is no GPU")

@@ -29,6 +29,7 @@ class GuardWriter {
     const std::vector<Instruction>& body = function_.body;
     for (uint32_t position = 0; position < body.size(); position++) accesses_.push_back(tester_.accesses_of(position));
     count_reads();
+    definitions_ = instrument::find_definitions(function_);
     const std::multimap<uint32_t, uint32_t> targets = branch_targets();
     writer_.write_to(hot_, {});
     tester_.clear_caches();
@@ -36,6 +37,7 @@ class GuardWriter {
       for (auto [label, end] = targets.equal_range(position); label != end; ++label)
         place_in(hot_, instrument::label_operand(label->second));
       if (position == body.size()) break;
+      if (targets.contains(position)) redirected_.clear();
       uint32_t end = position;
       while (end < body.size() && can_move(end) && (end == position || !targets.contains(end))) end++;
       end > position ? write_run(position, end) : write_fixed(end++);
@@ -201,7 +203,9 @@ class GuardWriter {
   // An instruction that must stay where it is and must not be copied, since the whole warp may have to run it together.
   void write_fixed(uint32_t position) {
     Instruction instruction = function_.body[position];
-    if (instruction.opcode == "ldmatrix" || instruction.opcode == "stmatrix")
+    const bool loads_shared_fragment =
+        instruction.opcode == "wmma" && instruction.has("load") && instruction.space == ptx::Space::shared;
+    if (instruction.opcode == "ldmatrix" || instruction.opcode == "stmatrix" || loads_shared_fragment)
       redirect_if_refused(instruction, position);
     else if (!accesses_[position].empty())
       skip_if_refused(instruction, position);
@@ -215,33 +219,60 @@ class GuardWriter {
     const std::vector<const GuardedAccess*> accesses = accesses_at({&position, 1});
     writer_.write_to(hot_, {});
     const Operand allowed = writer_.compute(Type::pred, "mov.pred", {instruction.guard.value_or(immediate(1))});
+    instrument::for_each_written(instruction, [&](uint32_t written) {
+      move(instrument::register_operand(written), immediate(0), instruction.guard);
+    });
     branch_if_doubtful(accesses);
     writer_.emit("mov.pred", {allowed, are_allowed(tester_.judge(accesses), 0, accesses.size())});
-    instrument::for_each_written(instruction,
-                                 [&](uint32_t written) { move(instrument::register_operand(written), immediate(0)); });
     rejoin();
     instruction.guard = allowed;
   }
 
-  // Each of the first 8, 16 or 32 lanes gives the address of one row.
+  // Equal for accesses that surely touch the same bytes; empty if that cannot be told.
+  std::string footprint_key(const Instruction& instruction, const GuardedAccess& access) const {
+    if (instruction.guard || instruction.opcode == "stmatrix") return {};
+    std::string key = instruction.opcode;
+    for (const std::string& modifier : instruction.modifiers) key += modifier;
+    bool is_steady = true;
+    for (const Operand& operand : std::span(instruction.operands).subspan(access.effect.operand))
+      ptx::walk(operand, [&](const Operand& part) {
+        is_steady &= part.kind != Operand::Kind::reg || definitions_[part.index].size() == 1;
+        key += fmt::format(" {}+{}", part.index, part.value);
+      });
+    return is_steady ? key : "";
+  }
+
+  // A refused lane reads the start of its array instead. Unrolled loops load one tile many times, which is tested once.
   void redirect_if_refused(Instruction& instruction, uint32_t position) {
     if (accesses_[position].empty()) return;
     const GuardedAccess& access = accesses_[position][0];
     Operand& address = instruction.operands[access.effect.operand];
     if (address.parts[0].kind != Operand::Kind::reg) return;
+    const std::string key = footprint_key(instruction, access);
+    if (key.empty() || !redirected_.contains(key)) redirected_[key] = tested_address(instruction, access);
+    address = instrument::address_operand(redirected_[key]);
+  }
+
+  // For `ldmatrix`, only the first 8, 16 or 32 lanes give an address.
+  Operand tested_address(const Instruction& instruction, const GuardedAccess& access) {
+    const Operand& address = instruction.operands[access.effect.operand];
     const Type type = ptx::bits_of(function_.registers[address.parts[0].index].type) == 32 ? Type::b32 : Type::b64;
-    const int rows = instruction.has("x1") ? 8 : instruction.has("x2") ? 16 : 32;
+    const int lanes = instruction.has("x1") ? 8 : instruction.has("x2") ? 16 : 32;
     writer_.write_to(hot_, instruction);
-    const Operand used =
+    Operand used =
         writer_.compute(type, fmt::format("add.s{}", ptx::bits_of(type)), {address.parts[0], immediate(address.value)});
-    const Operand lane = writer_.compute(Type::b32, "mov.u32", {{.kind = Operand::Kind::special, .name = "laneid"}});
+    std::optional<Operand> exempt;
+    if (lanes < 32) {
+      const Operand lane = writer_.compute(Type::b32, "mov.u32", {{.kind = Operand::Kind::special, .name = "laneid"}});
+      exempt = writer_.compute(Type::pred, "setp.ge.u32", {lane, immediate(lanes)});
+    }
     const std::vector<const GuardedAccess*> accesses{&access};
-    branch_if_doubtful(accesses, writer_.compute(Type::pred, "setp.ge.u32", {lane, immediate(rows)}));
+    branch_if_doubtful(accesses, exempt);
     const Operand refused = negated(are_allowed(tester_.judge(accesses), 0, 1));
     writer_.emit(fmt::format("and.b{}", ptx::bits_of(type)), {used, tester_.safe_address(access, type), immediate(-16)},
                  refused);
     rejoin();
-    address = instrument::address_operand(used);
+    return used;
   }
 
   // Without this ptxas takes the slow path for as likely as the other, and spills registers where it hurts.
@@ -272,6 +303,8 @@ class GuardWriter {
   BoundsTester tester_;
   std::vector<std::vector<GuardedAccess>> accesses_;  // by position
   std::vector<uint32_t> reads_;                       // by register: how many operands read it
+  std::vector<std::vector<uint32_t>> definitions_;
+  std::map<std::string, Operand> redirected_;  // since the last label: the tested address, by the access's text
   std::vector<Instruction> hot_, cold_;
 };
 

@@ -15,7 +15,7 @@ namespace {
 
 using ptx::Operand;
 
-constexpr size_t kMaxIntervals = 64;
+constexpr size_t kMaxIntervals = 64, kMaxTwinInstructions = 60000;
 constexpr std::array<const char*, 5> kHelperNames = {"cuvet_judge", "cuvet_look_up", "cuvet_note", "cuvet_malloc",
                                                      "cuvet_free"};
 
@@ -158,6 +158,10 @@ Twin rewrite(const instrument::Kernel& kernel, Original& original, const Rewrite
       if (instruction.opcode == "call") pending.push_back(instrument::parts_of_call(instruction).function());
     guard_accesses(writer);
     symbols.share(writer);
+    if (writer.function.body.size() > kMaxTwinInstructions)
+      throw ptx::Error(
+          fmt::format("with its checks it has over {} instructions, which the driver would take minutes to compile",
+                      kMaxTwinInstructions));
   }
   twin.bounds_bytes += twin.intervals.size() * sizeof(Interval);
   ptx::Function& entry = functions[kernel.entry];

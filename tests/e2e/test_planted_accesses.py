@@ -52,7 +52,8 @@ int main(int argc, char** argv) {
   int *direct = zeros(70), *data = zeros(67), *outer = zeros(75), *out = zeros(64), *rows[2] = {zeros(66), zeros(66)};
   int** table = reinterpret_cast<int**>(zeros(4));
   cudaMemcpy(table, rows, sizeof rows, cudaMemcpyHostToDevice);
-  for (Kernel kernel : kernels) kernel<<<1, 64, 69 * sizeof(int)>>>(direct, {0, data}, outer + 10, table, out, 3, argc > 1);
+  for (Kernel kernel : kernels)
+    kernel<<<1, 64, 69 * sizeof(int)>>>(direct, {0, data}, outer + 10, table, out, 3, argc > 1);
   const bool alive = cudaDeviceSynchronize() == cudaSuccess;
   for (void* block : {direct, data, outer, out, rows[0], rows[1], reinterpret_cast<int*>(table)}) cudaFree(block);
   return !alive;
@@ -80,7 +81,8 @@ def statement(chance, planted):
 def write_kernel(seed, lines):
     chance = random.Random(seed)
     lines += [
-        f"__global__ void kernel{seed}(int* direct, Holder by_value, int* inner, int** rows, int* out, int rounds, int plant) {{",
+        f"__global__ void kernel{seed}(int* direct, Holder by_value, int* inner, int** rows,",
+        "    int* out, int rounds, int plant) {",
         "  __shared__ int tile[68]; extern __shared__ int pool[]; int own[9] = {}, t = threadIdx.x, sum = t;",
         "  for (int i = t; i < 69; i += 64) tile[i % 68] = pool[i] = 0;",
     ]
