@@ -85,15 +85,21 @@ struct alignas(64) Line {
   std::span<Record> records() { return {size_class != 0 ? list : own, count}; }
 
   // Oldest first. With no room left, the oldest is forgotten.
-  void add(const Record& record, ShadowArena& arena) {
+  [[gnu::always_inline]] void add(const Record& record, ShadowArena& arena) {
     if (count == 2U << size_class) grow(arena);
-    (size_class != 0 ? list : own)[count++] = record;
+    // Word by word: a wider move would have to wait for the stores that made the record.
+    using Word [[gnu::may_alias, gnu::aligned(4)]] = uint64_t;
+    volatile Word* const words = reinterpret_cast<Word*>(records().data() + count);
+    words[0] = static_cast<uint64_t>(record.bytes);
+    words[1] = static_cast<uint64_t>(record.bytes >> 64);
+    words[2] = uint64_t{record.block} << 32 | record.time;
+    records().data()[count++].mark = record.mark;
   }
   void drop_empty_records() {
     Record* const first = records().data();
     Record* kept = first;
     for (const Record& record : records())
-      if (record.bytes != 0) *kept++ = record;
+      if (record.bytes != 0 && kept++ != &record) kept[-1] = record;
     count = kept - first;
   }
   void clear(ShadowArena& arena) {

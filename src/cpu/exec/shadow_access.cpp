@@ -121,7 +121,9 @@ class StoredValues {
   // `memory` is the first lane's.
   void write(uint32_t lanes, uint32_t step, std::byte* memory) const {
     const unsigned first = std::countr_zero(lanes);
-    if (const uint32_t run = lanes >> first; elements_ == 1 && step == element_bytes_ && (run & (run + 1)) == 0)
+    if (elements_ == 1 && step == 4 && element_bytes_ == 4 && lanes == kAllLanes)
+      std::memcpy(memory, data_, kLineBytes);
+    else if (const uint32_t run = lanes >> first; elements_ == 1 && step == element_bytes_ && (run & (run + 1)) == 0)
       std::memcpy(memory, at(first, 0), size_t{step} * std::bit_width(run));
     else if (element_bytes_ == 4)
       write_apart<4>(lanes, step, memory - size_t{first} * step);
@@ -149,7 +151,7 @@ class StoredValues {
 };
 
 template <class Piece>
-Mark mark_of(const Piece& piece, unsigned warp, uint32_t site, Deed deed) {
+[[gnu::always_inline]] inline Mark mark_of(const Piece& piece, unsigned warp, uint32_t site, Deed deed) {
   const unsigned shift = piece.step == 0 ? Mark::kOneLane : std::countr_zero(piece.step);
   const unsigned lane = std::countr_zero(piece.lanes) - (piece.address % kLineBytes >> shift);
   return {std::min(site, Mark::kUnknownSite), static_cast<uint32_t>(deed) % 8, warp, lane % kLanes, shift};
@@ -252,17 +254,58 @@ template <class Visit>
 }
 
 // What was recorded in shared memory before the last barrier is dropped here.
-Line* BlockShadow::line_of(const Piece& piece) {
-  if (piece.window->kind == Window::Kind::global) return piece.window->region->line_at(piece.address, arena_);
-  Line& line = shared_lines_[static_cast<uint32_t>(piece.address) / kLineBytes];
+Line& BlockShadow::shared_line(uint32_t index) {
+  Line& line = shared_lines_[index];
   if (line.tag != order_.last_barrier()) {
     line.clear(arena_);
     line.tag = order_.last_barrier();
+    shared_uses_[index] = {};
   }
-  return &line;
+  return line;
 }
 
-inline Bytes BlockShadow::unwritten(const Piece& piece) const {
+[[gnu::always_inline]] inline Line* BlockShadow::line_of(const Piece& piece) {
+  if (piece.window->kind == Window::Kind::global) return piece.window->region->line_at(piece.address, arena_);
+  return &shared_line(static_cast<uint32_t>(piece.address) / kLineBytes);
+}
+
+// For a load of single elements from a shared array that is not written whole, such as a padded tile.
+inline bool BlockShadow::scattered_lanes_are_written(const Access& access, uint32_t mask) const {
+  const Window& window = windows_[access.operation.bounds];
+  if (window.kind != Window::Kind::shared || access.operation.elements != 1 ||
+      access.form != address_form(IndexKind::signed32, 1))
+    return false;
+  const auto* const indices = reinterpret_cast<const uint32_t*>(access.slots + kIndexSlot);
+  if (indices[1] - indices[0] <= access.operation.element_bytes) return false;
+  const uint32_t base = access.base, low = window.low, size_bytes = window.size_bytes;
+  unsigned written = 1;
+  for (; mask != 0; mask &= mask - 1) {
+    const uint32_t at = base + indices[std::countr_zero(mask)];
+    if (at - low >= size_bytes) return false;
+    written &= reinterpret_cast<const uint8_t*>(&shared_[at / kLineBytes].written)[at % kLineBytes / 8] >> at % 8;
+  }
+  return written != 0;
+}
+
+// Deals with a read of bytes that nothing has changed since the barrier, and that this warp has not read either.
+// Once two warps have read a byte, any write races with one of them, unless flags or named barriers order warps.
+[[gnu::always_inline]] inline bool BlockShadow::is_plain_shared_read(const Piece& piece, Mark mark) {
+  const uint32_t index = static_cast<uint32_t>(piece.address) / kLineBytes;
+  Line& line = shared_line(index);
+  SharedUse& use = shared_uses_[index];
+  if (use.last_warp != mark.warp) {
+    use.read_by_earlier |= std::exchange(use.read_by_last, 0);
+    use.last_warp = mark.warp;
+  }
+  const bool is_new = (piece.bytes & (use.changed | use.read_by_last | use.read_by_several)) == 0;
+  const bool is_needless = (piece.bytes & (use.changed | ~use.read_by_several)) == 0 && !launch_->plan.orders_warps;
+  use.read_by_last |= piece.bytes;
+  use.read_by_several |= piece.bytes & use.read_by_earlier;
+  if (is_new) line.add({piece.bytes, order_.now(), order_.block(), mark}, arena_);
+  return is_new || is_needless;
+}
+
+[[gnu::always_inline]] inline Bytes BlockShadow::unwritten(const Piece& piece) const {
   if (piece.window->kind == Window::Kind::shared)
     return piece.bytes & ~shared_[static_cast<uint32_t>(piece.address) / kLineBytes].written;
   const Region& region = *piece.window->region;
@@ -272,7 +315,7 @@ inline Bytes BlockShadow::unwritten(const Piece& piece) const {
   return piece.bytes & ~(Bytes{word(1)} << 64 | word(0));
 }
 
-inline void BlockShadow::mark_written(const Piece& piece, Bytes bytes) {
+[[gnu::always_inline]] inline void BlockShadow::mark_written(const Piece& piece, Bytes bytes) {
   if (piece.window->kind == Window::Kind::shared) {
     SharedState& state = shared_[static_cast<uint32_t>(piece.address) / kLineBytes];
     state.written |= bytes;
@@ -341,7 +384,8 @@ void BlockShadow::stop_watching_if_written(const Access& access) {
     return;
   }
   if (deed == Deed::unrecorded || (deed == Deed::volatile_read && !shared)) return;
-  if (shared && !copies_.empty()) report_copy_in_flight(piece, mark);
+  if (shared && !copies_.empty()) report_copy_in_flight(piece.copy(), mark);
+  if (shared && deed == Deed::read && is_plain_shared_read(piece, mark)) return;
   Line* const line = line_of(piece);
   if (!line) return;
   const LineLock lock(*line, !shared && !launch_->alone);
@@ -355,7 +399,7 @@ void BlockShadow::stop_watching_if_written(const Access& access) {
     if (theirs == Deed::agreed_write && (same_warp || !same_block)) continue;
     if (by_volatile && !(shared && same_warp && !order_.has_fenced(mark.warp))) continue;
     if (const Bytes racing = order_.unordered(old, mark, old.bytes & piece.bytes))
-      report_race(by_volatile ? RaceKind::lockstep : RaceKind::race, piece, mark, old, racing);
+      report_race(by_volatile ? RaceKind::lockstep : RaceKind::race, piece.copy(), mark, old, racing);
   }
   if (deed == Deed::read) remember_among_peers(*line, {piece.bytes, order_.now(), order_.block(), mark});
 }
@@ -365,6 +409,7 @@ void BlockShadow::note_update(const Piece& piece, Mark mark) {
   Line* const line = shared || piece.window->region->writable ? line_of(piece) : nullptr;
   if (!line) return;
   const auto deed = static_cast<Deed>(mark.deed);
+  if (shared) shared_uses_[line - shared_lines_.data()].changed |= piece.bytes;
   const LineLock lock(*line, !shared && !launch_->alone);
   for (const Record& old : line->records()) {
     const Deed theirs = old.deed();
@@ -374,7 +419,7 @@ void BlockShadow::note_update(const Piece& piece, Mark mark) {
       continue;
     if (order_.is_plainly_before(old, mark)) continue;
     if (const Bytes racing = order_.unordered(old, mark, old.bytes & piece.bytes))
-      report_race(is_update(theirs) ? RaceKind::narrow_scope : RaceKind::race, piece, mark, old, racing);
+      report_race(is_update(theirs) ? RaceKind::narrow_scope : RaceKind::race, piece.copy(), mark, old, racing);
   }
   remember_among_peers(*line, {piece.bytes, order_.now(), order_.block(), mark});
 }
@@ -388,8 +433,14 @@ template <class Same, class Write>
   if (!line) return write();
   const LineLock lock(*line, !shared && !launch_->alone);
   Bytes agreed = 0;
-  if (line->count != 0) {
-    const auto racing_with = [&](const Record& old) -> Bytes {
+  bool is_contested = line->count != 0;
+  if (shared) {
+    SharedUse& use = shared_uses_[line - shared_lines_.data()];
+    is_contested = (piece.bytes & (use.changed | use.read_by_last | use.read_by_earlier)) != 0;
+    use.changed |= piece.bytes;
+  }
+  if (is_contested) {
+    const auto racing_with = [&](const Record& old) __attribute__((always_inline)) -> Bytes {
       const Bytes common = old.bytes & piece.bytes;
       return common == 0 || order_.is_plainly_before(old, mark) ? 0 : order_.unordered(old, mark, common);
     };
@@ -400,12 +451,12 @@ template <class Same, class Write>
       if (racing == 0) continue;
       const Bytes alike = is_update(old.deed()) ? 0 : same() & racing;
       agreed |= alike;
-      if (racing != alike) report_race(RaceKind::race, piece, mark, old, racing & ~alike);
+      if (racing != alike) report_race(RaceKind::race, piece.copy(), mark, old, racing & ~alike);
     }
     bool emptied = false;
     for (Record& old : line->records()) {
       if (old.deed() == Deed::read && plain)
-        if (const Bytes racing = racing_with(old) & ~agreed) report_race(RaceKind::race, piece, mark, old, racing);
+        if (const Bytes racing = racing_with(old) & ~agreed) report_race(RaceKind::race, piece.copy(), mark, old, racing);
       old.bytes &= ~piece.bytes;
       emptied |= old.bytes == 0;
     }
@@ -426,15 +477,19 @@ template <class Same, class Write>
   write();
 }
 
-inline Poison BlockShadow::load(const Access& access, uint32_t mask) {
+[[gnu::always_inline]] inline Poison BlockShadow::load(const Access& access, uint32_t mask) {
   const uint32_t site = access.operation.instruction->site;
   const unsigned elements = access.operation.elements;
+  if (access.watch.deed == Deed::unrecorded && scattered_lanes_are_written(access, mask)) {
+    if (access.watch.flag != 0) stop_watching_if_written(access);
+    return 0;
+  }
   Poison any = 0;
   if (elements > 1) std::ranges::fill(block_.poison, 0);
   for_each_piece(access, mask, [&](Piece piece) __attribute__((always_inline)) {
     if (const Bytes fresh = unwritten(piece))
       for (unsigned i = 0; i < elements; ++i) {
-        const Poison poison = poison_of(access, piece, fresh, i);
+        const Poison poison = poison_of(access, piece.copy(), fresh, i);
         block_.poison[i] |= poison;
         any |= poison;
       }
@@ -456,34 +511,33 @@ void BlockShadow::publish(const Access& access, uint32_t mask) {
       order_.publish(access.warp.index, last = address, access.watch.scope);
 }
 
-inline void BlockShadow::store(const Access& access, uint32_t mask) {
+[[gnu::always_inline]] inline void BlockShadow::store(const Access& access, uint32_t mask) {
   const Deed deed = access.watch.deed;
   const StoredValues values(access.operation, access.slots);
   Poison poison = 0;
   for (unsigned i = 0; i < access.operation.elements; ++i) poison |= block_.poison[i];
   const uint32_t left = for_each_piece(access, mask, [&](const Piece& whole) __attribute__((always_inline)) {
-    mark_written(whole, (poison & whole.lanes) == 0 ? whole.bytes : whole.bytes & ~spoil(access, whole));
+    mark_written(whole, (poison & whole.lanes) == 0 ? whole.bytes : whole.bytes & ~spoil(access, whole.copy()));
     for (uint32_t rest = whole.lanes; rest != 0;) {
       Piece piece = whole;
       piece.lanes = whole.step != 0 ? rest : rest & -rest;
       rest &= ~piece.lanes;
       const Mark mark = mark_of(piece, access.warp.index, access.operation.instruction->site, deed);
-      const auto memory = [&](uint64_t address) { return std::bit_cast<std::byte*>(address + piece.window->offset); };
+      const auto memory = [offset = piece.window->offset](uint64_t address) { return std::bit_cast<std::byte*>(address + offset); };
       if (is_update(deed)) {
-        note_update(piece, mark);
-        continue;
+        note_update(piece.copy(), mark);
+ continue;
       }
       note_write(
           piece, mark,
-          [&] {
-            Bytes same = 0;
+          [&]() __attribute__((always_inline)) {
+ Bytes same = 0;
             for (uint32_t lanes = piece.lanes; lanes != 0; lanes &= lanes - 1)
               if (const unsigned lane = std::countr_zero(lanes); values.equal(lane, memory(piece.address_of(lane))))
                 same |= piece.bytes_of(lane);
             return same;
           },
-          [&] {
-            if (deed == Deed::write) values.write(piece.lanes, piece.step, memory(piece.address));
+          [&]() __attribute__((always_inline)) { if (deed == Deed::write) values.write(piece.lanes, piece.step, memory(piece.address));
           });
     }
   });
@@ -496,7 +550,7 @@ void BlockShadow::update(const Access& access, uint32_t mask) {
   const Watch& watch = access.watch;
   for_each_piece(access, mask, [&](Piece piece) {
     if (const Bytes fresh = unwritten(piece); fresh != 0 && watch.needs_value)
-      report_use(access.warp, access.number, mask, poison_of(access, piece, fresh, 0));
+      report_use(access.warp, access.number, mask, poison_of(access, piece.copy(), fresh, 0));
     mark_written(piece, piece.bytes);
     // Lanes take their turns in rising order, so the last record is that of the lane which sees the final value.
     for (; watch.deed != Deed::unrecorded; piece.lanes = std::bit_floor(piece.lanes)) {

@@ -31,6 +31,7 @@ void BlockShadow::prepare(LaunchShadow& launch) {
   const size_t bytes = launch.program.dynamic_shared_offset + block_.dynamic_shared_bytes;
   shared_lines_.assign(has_shared ? bytes / kLineBytes + 1 : 0, {});
   shared_.resize(shared_lines_.size());
+  shared_uses_.resize(shared_lines_.size());
   block_.hooks = kShadowHooks;
   block_.watching = watching_.data();
 }
@@ -131,13 +132,14 @@ void BlockShadow::meet(const WarpState& warp, std::span<const uint32_t> operatio
 
 // A copy's bytes count as written by its thread at the moment when that has waited for it.
 void BlockShadow::finish_copies(const WarpState& warp, uint32_t mask, int64_t groups_left) {
-  const Window window{.offset = std::bit_cast<int64_t>(block_.shared), .kind = Window::Kind::shared};
+  
   std::erase_if(copies_, [&](const Copy& copy) {
     if (copy.warp != warp.index || !(mask >> copy.lane & 1) ||
         copy.group + groups_left >= copy_groups_[warp.index * kLanes + copy.lane])
       return false;
     shared_[copy.line].copying &= ~copy.bytes;
-    Line& line = *line_of({.window = &window, .address = uint64_t{copy.line} * kLineBytes});
+    Line& line = shared_line(copy.line);
+    shared_uses_[copy.line].changed |= copy.bytes;
     for (Record& record : line.records()) record.bytes &= ~copy.bytes;
     line.drop_empty_records();
     const Mark mark{copy.site, static_cast<uint32_t>(Deed::write), copy.warp, copy.lane, Mark::kOneLane};

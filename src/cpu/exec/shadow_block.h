@@ -57,6 +57,8 @@ class BlockShadow {
     uint32_t lanes, step, size_bytes;
     Bytes bytes;
 
+    // For calls that are not inlined, so that the original can stay in registers.
+    Piece copy() const { return {window, address, lanes, step, size_bytes, bytes}; }
     uint64_t line_address() const { return address & ~uint64_t{kLineBytes - 1}; }
     uint64_t address_of(unsigned lane) const { return address + uint64_t{lane - std::countr_zero(lanes)} * step; }
     Bytes bytes_of(unsigned lane) const { return byte_range(address_of(lane) % kLineBytes, size_bytes); }
@@ -80,6 +82,13 @@ class BlockShadow {
     Bytes written, copying;  // `copying`: by a cp.async that has not been waited for
     Bytes spoiled;           // written, but with poison
     Poison origins;
+  };
+
+  // A summary of a shared line's records, so that most accesses need not walk them.
+  struct SharedUse {
+    Bytes changed;
+    Bytes read_by_last, read_by_earlier, read_by_several;  // warps
+    unsigned last_warp;
   };
 
   // A load that has yielded poison in this block.
@@ -111,6 +120,9 @@ class BlockShadow {
   void observe(const Access& access, uint32_t mask);
   void publish(const Access& access, uint32_t mask);
   Line* line_of(const Piece& piece);
+  Line& shared_line(uint32_t index);
+  bool scattered_lanes_are_written(const Access& access, uint32_t mask) const;
+  bool is_plain_shared_read(const Piece& piece, Mark mark);
   Bytes unwritten(const Piece& piece) const;
   void mark_written(const Piece& piece, Bytes bytes);
   void stop_watching_if_written(const Access& access);
@@ -145,6 +157,7 @@ class BlockShadow {
   std::vector<uint32_t> examined_;  // by flag: the barrier interval in which its array was last looked at
   std::vector<Line> shared_lines_;
   std::vector<SharedState> shared_;
+  std::vector<SharedUse> shared_uses_;
   std::vector<Origin> origins_;
   std::vector<Copy> copies_;
   std::vector<uint32_t> copy_groups_;  // by thread: how many it has committed

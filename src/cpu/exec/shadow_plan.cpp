@@ -64,25 +64,33 @@ Signal signal_of(const ptx::Instruction& instruction) {
   return instruction.has("wait_group") || instruction.has("wait_all") ? Signal::await_copies : Signal::copy;
 }
 
-bool is_whole_block_barrier(const Operation& operation) {
+bool is_barrier_of_all(const Operation& operation) {
   const ptx::Instruction& instruction = *operation.instruction;
   const size_t first = operation.is_barrier_reduction() ? 1 : 0;
-  return (instruction.opcode == "bar" || instruction.has("aligned")) && !operation.only_arrives &&
+  return !operation.only_arrives &&
          instruction.operands.size() == 1 + 2 * first && instruction.operands[first].kind == ptx::Operand::Kind::integer &&
          instruction.operands[first].value == 0;
 }
 
-// `if (value > *best) atomicMax(best, value)`: the load is only a hint, and the atomic decides.
+// `if (value > *best) atomicMax(best, value)`: the load is only a hint, and the atomic decides. Before an addition it may
+// be meant as the old value, so there it must only be compared.
 void exempt_peeks(const Program& program, std::vector<Watch>& watches) {
-  std::set<std::tuple<uint32_t, ptx::Operand::Kind, uint32_t, int64_t>> updated_later;
+  if (std::ranges::count(program.operations, Role::atomic, &Operation::role) == 0) return;
+  ReadRegisters not_only_compared;
+  for (const Operation& operation : program.operations)
+    if (operation.instruction->opcode != "setp")
+      instrument::for_each_read(*operation.instruction, [&](uint32_t reg) { not_only_compared.emplace(operation.function, reg); });
+  std::map<std::tuple<uint32_t, ptx::Operand::Kind, uint32_t, int64_t>, AtomicKind> updated_later;
   for (size_t number = watches.size(); number-- > 0;) {
     const Operation& operation = program.operations[number];
     if (operation.role == Role::barrier) updated_later.clear();
     if (!watches[number].watched) continue;
     const ptx::Operand& base = operation.address->parts[0];
     const std::tuple key{operation.function, base.kind, base.index, base.value + operation.address->value};
-    if (operation.role == Role::atomic && operation.atomic != AtomicKind::add) updated_later.insert(key);
-    if (watches[number].deed == Deed::read && updated_later.contains(key)) watches[number].deed = Deed::unrecorded;
+    if (operation.role == Role::atomic) updated_later[key] = operation.atomic;
+    const auto update = updated_later.find(key);
+    if (watches[number].deed == Deed::read && update != updated_later.end() &&
+ (update->second != AtomicKind::add || !result_is_used(operation, not_only_compared))) watches[number].deed = Deed::unrecorded;
   }
 }
 
@@ -106,7 +114,7 @@ std::vector<uint32_t> interval_from(const ptx::Function& function, std::span<con
     ptx::walk_operands(instruction, [&](const ptx::Operand& operand) {
       if (operand.kind == ptx::Operand::Kind::label) open.push_back(function.labels[operand.index].position);
     });
-    if (instruction.guard || !(watches[at].whole_block || instrument::ends_block(instruction))) open.push_back(at + 1);
+    if (instruction.guard || !(watches[at].ends_interval || instrument::ends_block(instruction))) open.push_back(at + 1);
   }
   return reached;
 }
@@ -121,7 +129,7 @@ void exempt_quiet_shared(const Program& program, std::vector<Watch>& watches) {
   };
   std::vector<bool> contested(watches.size());
   for (uint32_t start = 0; start < watches.size(); ++start) {
-    if (start != 0 && !watches[start - 1].whole_block) continue;
+    if (start != 0 && !watches[start - 1].ends_interval) continue;
     const std::vector<uint32_t> interval = interval_from(program.kernel->entry_function(), watches, start);
     std::map<uint32_t, unsigned> by_array;
     unsigned anywhere = 0;
@@ -172,7 +180,11 @@ ShadowPlan::ShadowPlan(const Program& program) : watches(program.operations.size
     Watch& watch = watches[number];
     if (operation.is_access()) watch = watch_access(operation, read);
     if (operation.role == Role::library) watch.signal = signal_of(instruction);
-    if (operation.role == Role::barrier) watch.whole_block = is_whole_block_barrier(operation);
+    if (operation.role == Role::barrier) {
+      watch.ends_interval = is_barrier_of_all(operation);
+      watch.whole_block = watch.ends_interval && (instruction.opcode == "bar" || instruction.has("aligned"));
+      orders_warps |= !watch.ends_interval;
+    }
     if (operation.role == Role::fence) {
       watch.releases = watch.acquires = !instruction.has("proxy");
       watch.scope = instruction.has("cta") ? Scope::block : Scope::device;
@@ -181,6 +193,7 @@ ShadowPlan::ShadowPlan(const Program& program) : watches(program.operations.size
     has_arrivals |= operation.only_arrives;
     copies_asynchronously |= watch.signal == Signal::copy;
   }
+  orders_warps |= has_flags;
   exempt_peeks(program, watches);
   if (program.frames.size() == 1 && !copies_asynchronously) exempt_quiet_shared(program, watches);
   for (Watch& watch : watches)

@@ -35,6 +35,7 @@ struct Watch {
   bool releases = false, acquires = false;
   bool needs_value = false;  // an atomic that computes with what memory holds
   bool whole_block = false;  // a barrier at which all threads must be at this very instruction
+  bool ends_interval = false;  // one that all threads wait at, though maybe at different instructions
   Signal signal = Signal::none;
   uint32_t flag = 0;  // in BlockContext::watching; the access is skipped while that is 0. Flag 0 never is.
 };
@@ -45,6 +46,7 @@ struct ShadowPlan {
   std::vector<Watch> watches;      // by operation
   std::vector<uint32_t> flagged;   // by flag: an operation that has it
   bool has_flags = false;          // any fence, release or mbarrier
+  bool orders_warps = false;  // by those, or by named barriers
   bool has_arrivals = false;       // bar.arrive
   bool copies_asynchronously = false;
 };
