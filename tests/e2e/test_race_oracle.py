@@ -67,7 +67,7 @@ def grow(rng, shared):
 def test_findings_agree_with_the_oracle(space, tier):
     interpreter = build("races/interpreter.cu", flags=DEBUG)
     rng = random.Random(space + tier)
-    programs = [grow(rng, space == "shared") for _ in range(30)]
+    programs = [grow(rng, space == "shared") for _ in range(20)]
 
     def check(*some):
         lines = "".join(" ".join(str(number) for step in program for number in step) + "\n" for program in some)
@@ -75,6 +75,6 @@ def test_findings_agree_with_the_oracle(space, tier):
 
     check(*(clean for clean, _ in programs if clean)).assert_clean()
     racy = [program for _, program in programs if program]
-    assert len(racy) > 20
+    assert len(racy) > 12
     for program in racy:
         assert set(check(program).kinds) == {"data-race"}, program

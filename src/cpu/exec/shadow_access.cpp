@@ -16,7 +16,7 @@ namespace {
 
 using RaceKind = instrument::Hazard::Kind;
 
-constexpr uint32_t kLongestStep = 64;
+constexpr uint32_t kLongestStep = 64, kPrefetchedBytes = 384;
 constexpr unsigned kLoneLanesBeforeGivingUp = 3;
 
 // The lanes i in which values[i] == start + i * step.
@@ -68,11 +68,14 @@ constexpr auto kWordBytes = [] {
 [[gnu::always_inline]] inline Bytes spread_lanes(uint32_t lanes, uint32_t step, uint32_t size_bytes) {
   if (step == size_bytes && (lanes & (lanes + 1)) == 0) return byte_range(0, std::bit_width(lanes) * step);
   if (step == 4 && size_bytes == 4) {
-    const auto half = [](uint32_t some) { return uint64_t{kWordBytes[some >> 8 & 255]} << 32 | kWordBytes[some & 255]; };
+    const auto half = [](uint32_t some) {
+      return uint64_t{kWordBytes[some >> 8 & 255]} << 32 | kWordBytes[some & 255];
+    };
     return Bytes{half(lanes >> 16)} << 64 | half(lanes);
   }
   Bytes bytes = 0;
-  for (; lanes != 0; lanes &= lanes - 1) bytes |= Bytes{(uint64_t{1} << size_bytes) - 1} << std::countr_zero(lanes) * step;
+  for (; lanes != 0; lanes &= lanes - 1)
+    bytes |= Bytes{(uint64_t{1} << size_bytes) - 1} << std::countr_zero(lanes) * step;
   return bytes;
 }
 
@@ -119,7 +122,7 @@ class StoredValues {
   }
 
   // `memory` is the first lane's.
-  void write(uint32_t lanes, uint32_t step, std::byte* memory) const {
+  [[gnu::always_inline]] void write(uint32_t lanes, uint32_t step, std::byte* memory) const {
     const unsigned first = std::countr_zero(lanes);
     if (elements_ == 1 && step == 4 && element_bytes_ == 4 && lanes == kAllLanes)
       std::memcpy(memory, data_, kLineBytes);
@@ -134,7 +137,9 @@ class StoredValues {
   }
 
  private:
-  const std::byte* at(unsigned lane, unsigned element) const { return data_ + (element * kLanes + lane) * element_bytes_; }
+  const std::byte* at(unsigned lane, unsigned element) const {
+    return data_ + (element * kLanes + lane) * element_bytes_;
+  }
 
   template <size_t kElementBytes>
   void write_apart(uint32_t lanes, size_t step, std::byte* memory) const {
@@ -197,10 +202,10 @@ BlockShadow::Window BlockShadow::window_of(const Place& place) {
 const BlockShadow::Window* BlockShadow::find_window(const Access& access, unsigned lane, uint64_t address) {
   const Operation& operation = access.operation;
   const bool has_root = operation.role == Role::store && operation.root.kind == instrument::Root::Kind::reg;
-  const std::optional<Place> place =
-      locate(access.warp, lane,
-             {access.number, operation.instruction->site, operation.space, operation.root,
-              has_root ? access.slots[kRootSlot][lane] : 0, address, operation.size_bytes(), operation.size_bytes(), true});
+  const std::optional<Place> place = locate(
+      access.warp, lane,
+      {access.number, operation.instruction->site, operation.space, operation.root,
+       has_root ? access.slots[kRootSlot][lane] : 0, address, operation.size_bytes(), operation.size_bytes(), true});
   return place ? &(windows_[operation.bounds] = window_of(*place)) : nullptr;
 }
 
@@ -208,7 +213,8 @@ const BlockShadow::Window* BlockShadow::find_window(const Access& access, unsign
 template <class Visit>
 [[gnu::always_inline]] inline uint32_t BlockShadow::for_each_piece(const Access& access, uint32_t mask, Visit visit) {
   const uint32_t size = access.operation.size_bytes();
-  const bool has_root = access.operation.role == Role::store && access.operation.root.kind == instrument::Root::Kind::reg;
+  const bool has_root =
+      access.operation.role == Role::store && access.operation.root.kind == instrument::Root::Kind::reg;
   const auto holds = [size](const Window& window, uint64_t address) {
     return address - window.low < window.size_bytes && address - window.low + size <= window.size_bytes;
   };
@@ -331,7 +337,8 @@ void BlockShadow::stop_watching_if_written(const Access& access) {
   if (window.kind != Window::Kind::shared) return;
   if (std::exchange(examined_[access.watch.flag], order_.last_barrier()) == order_.last_barrier()) return;
   for (uint32_t at = window.low, end = at + window.size_bytes; at < end; at += kLineBytes - at % kLineBytes)
-    if (byte_range(at % kLineBytes, std::min(end - at, kLineBytes - at % kLineBytes)) & ~shared_[at / kLineBytes].written)
+    if (byte_range(at % kLineBytes, std::min(end - at, kLineBytes - at % kLineBytes)) &
+        ~shared_[at / kLineBytes].written)
       return;
   watching_[access.watch.flag] = 0;
 }
@@ -368,7 +375,8 @@ void BlockShadow::stop_watching_if_written(const Access& access) {
   }
   if (emptied) line.drop_empty_records();
   if (line.count != 0)
-    if (Record& last = line.records().back(); last.mark == mine.mark && last.time == mine.time && last.block == mine.block)
+    if (Record& last = line.records().back();
+        last.mark == mine.mark && last.time == mine.time && last.block == mine.block)
       return void(last.bytes |= own);
   line.add(mine, arena_);
 }
@@ -413,9 +421,11 @@ void BlockShadow::note_update(const Piece& piece, Mark mark) {
   const LineLock lock(*line, !shared && !launch_->alone);
   for (const Record& old : line->records()) {
     const Deed theirs = old.deed();
-    if ((old.bytes & piece.bytes) == 0 || theirs == Deed::volatile_write || (theirs == Deed::read && deed == Deed::swap))
+    if ((old.bytes & piece.bytes) == 0 || theirs == Deed::volatile_write ||
+        (theirs == Deed::read && deed == Deed::swap))
       continue;
-    if (is_update(theirs) && (old.block == order_.block() || (theirs != Deed::block_update && deed != Deed::block_update)))
+    if (is_update(theirs) &&
+        (old.block == order_.block() || (theirs != Deed::block_update && deed != Deed::block_update)))
       continue;
     if (order_.is_plainly_before(old, mark)) continue;
     if (const Bytes racing = order_.unordered(old, mark, old.bytes & piece.bytes))
@@ -456,7 +466,8 @@ template <class Same, class Write>
     bool emptied = false;
     for (Record& old : line->records()) {
       if (old.deed() == Deed::read && plain)
-        if (const Bytes racing = racing_with(old) & ~agreed) report_race(RaceKind::race, piece.copy(), mark, old, racing);
+        if (const Bytes racing = racing_with(old) & ~agreed)
+          report_race(RaceKind::race, piece.copy(), mark, old, racing);
       old.bytes &= ~piece.bytes;
       emptied |= old.bytes == 0;
     }
@@ -511,7 +522,55 @@ void BlockShadow::publish(const Access& access, uint32_t mask) {
       order_.publish(access.warp.index, last = address, access.watch.scope);
 }
 
-[[gnu::always_inline]] inline void BlockShadow::store(const Access& access, uint32_t mask) {
+// The commonest store, kept short: rows of words, to global memory that the launch has not touched. Returns the lanes
+// that are left.
+[[gnu::always_inline]] inline uint32_t BlockShadow::store_fresh_rows(const Access& access, uint32_t mask) {
+  constexpr uint32_t kWord = 4;
+  const Window& window = windows_[access.operation.bounds];
+  if (window.kind != Window::Kind::global || access.watch.deed != Deed::write ||
+      access.operation.element_bytes != kWord || access.operation.elements != 1 ||
+      access.operation.root.kind == instrument::Root::Kind::reg || (block_.poison[0] & mask) != 0 ||
+      !window.region->writable)
+    return mask;
+  while (mask != 0) {
+    const unsigned first = std::countr_zero(mask);
+    const uint64_t address = access.address_of(first), position = address - window.low;
+    const unsigned offset = address % kLineBytes;
+    const unsigned run = std::min<unsigned>(std::countr_one((access.lanes_in_step(first, kWord) & mask) >> first),
+                                            (kLineBytes - offset) / kWord);
+    const unsigned run_bytes = run * kWord;
+    if (offset % kWord != 0 || position >= window.size_bytes || position + run_bytes > window.size_bytes ||
+        access.address_of(first + run - 1) != address + run_bytes - kWord)
+      break;
+    Line* const line = window.region->line_at(address, arena_);
+    if (!line) break;
+    char* const memory = std::bit_cast<char*>(address + window.offset);
+    // Taking a lock waits for every store before it, so the memory of the next rows and tiles had better be at hand.
+    __builtin_prefetch(memory + kPrefetchedBytes, 1);
+    __builtin_prefetch(memory + kPrefetchedBytes + kLineBytes / 2, 1);
+    const Bytes bytes = byte_range(offset, run_bytes);
+    const LineLock lock(*line, !launch_->alone);
+    if (line->size_class != 0 || line->count > 1 || (line->count == 1 && (line->own[0].bytes & bytes) != 0)) break;
+    line->add({bytes,
+               order_.now(),
+               order_.block(),
+               {std::min(access.operation.instruction->site, Mark::kUnknownSite), static_cast<uint32_t>(Deed::write),
+                access.warp.index, (first - offset / kWord) % kLanes, std::countr_zero(kWord)}},
+              arena_);
+    if (window.region->facts.written) set_bits(window.region->written_at(address - offset), bytes);
+    const auto* const values = reinterpret_cast<const uint32_t*>(access.slots + kDataSlot) + first;
+    if (run == kLanes)
+      std::memcpy(memory, values, kLineBytes);
+    else if (run == kLanes / 2)
+      std::memcpy(memory, values, kLineBytes / 2);
+    else
+      std::memcpy(memory, values, run_bytes);
+    mask &= ~(kAllLanes >> (kLanes - run) << first);
+  }
+  return mask;
+}
+
+[[gnu::noinline]] void BlockShadow::store(const Access& access, uint32_t mask) {
   const Deed deed = access.watch.deed;
   const StoredValues values(access.operation, access.slots);
   Poison poison = 0;
@@ -523,21 +582,24 @@ void BlockShadow::publish(const Access& access, uint32_t mask) {
       piece.lanes = whole.step != 0 ? rest : rest & -rest;
       rest &= ~piece.lanes;
       const Mark mark = mark_of(piece, access.warp.index, access.operation.instruction->site, deed);
-      const auto memory = [offset = piece.window->offset](uint64_t address) { return std::bit_cast<std::byte*>(address + offset); };
+      const auto memory = [offset = piece.window->offset](uint64_t address) {
+        return std::bit_cast<std::byte*>(address + offset);
+      };
       if (is_update(deed)) {
         note_update(piece.copy(), mark);
- continue;
+        continue;
       }
       note_write(
           piece, mark,
           [&]() __attribute__((always_inline)) {
- Bytes same = 0;
+            Bytes same = 0;
             for (uint32_t lanes = piece.lanes; lanes != 0; lanes &= lanes - 1)
               if (const unsigned lane = std::countr_zero(lanes); values.equal(lane, memory(piece.address_of(lane))))
                 same |= piece.bytes_of(lane);
             return same;
           },
-          [&]() __attribute__((always_inline)) { if (deed == Deed::write) values.write(piece.lanes, piece.step, memory(piece.address));
+          [&]() __attribute__((always_inline)) {
+            if (deed == Deed::write) values.write(piece.lanes, piece.step, memory(piece.address));
           });
     }
   });
@@ -622,13 +684,13 @@ void BlockShadow::library_access(const WarpState& warp, unsigned lane, uint32_t 
 }
 
 template <auto kWork>
-[[gnu::always_inline]] inline auto ShadowHooks::enter(WarpContext* context, uint32_t number, uint32_t mask, Lanes* slots,
-                                                      uint64_t base, uint64_t form) {
+[[gnu::always_inline]] inline auto ShadowHooks::enter(WarpContext* context, uint32_t number, uint32_t mask,
+                                                      Lanes* slots, uint64_t base, uint64_t form) {
   WarpState& warp = state_of(context);
   BlockShadow& shadow = *warp.owner->shadow();
-  return (shadow.*kWork)(
-      {warp, number, shadow.launch_->program.operations[number], shadow.launch_->plan.watches[number], slots, base, form},
-      mask);
+  return (shadow.*kWork)({warp, number, shadow.launch_->program.operations[number],
+                          shadow.launch_->plan.watches[number], slots, base, form},
+                         mask);
 }
 
 uint64_t ShadowHooks::load(WarpContext* warp, uint32_t number, uint32_t mask, Lanes* slots, uint64_t base,
@@ -638,7 +700,9 @@ uint64_t ShadowHooks::load(WarpContext* warp, uint32_t number, uint32_t mask, La
 
 uint64_t ShadowHooks::store(WarpContext* warp, uint32_t number, uint32_t mask, Lanes* slots, uint64_t base,
                             uint64_t form) {
-  return enter<&BlockShadow::store>(warp, number, mask, slots, base, form), 0;
+  mask = enter<&BlockShadow::store_fresh_rows>(warp, number, mask, slots, base, form);
+  if (mask != 0) enter<&BlockShadow::store>(warp, number, mask, slots, base, form);
+  return 0;
 }
 
 uint64_t ShadowHooks::update(WarpContext* warp, uint32_t number, uint32_t mask, Lanes* slots, uint64_t base,

@@ -116,6 +116,7 @@ class BlockShadow {
   Window window_of(const Place& place);
   Poison load(const Access& access, uint32_t mask);
   void store(const Access& access, uint32_t mask);
+  uint32_t store_fresh_rows(const Access& access, uint32_t mask);
   void update(const Access& access, uint32_t mask);
   void observe(const Access& access, uint32_t mask);
   void publish(const Access& access, uint32_t mask);

@@ -67,30 +67,55 @@ Signal signal_of(const ptx::Instruction& instruction) {
 bool is_barrier_of_all(const Operation& operation) {
   const ptx::Instruction& instruction = *operation.instruction;
   const size_t first = operation.is_barrier_reduction() ? 1 : 0;
-  return !operation.only_arrives &&
-         instruction.operands.size() == 1 + 2 * first && instruction.operands[first].kind == ptx::Operand::Kind::integer &&
-         instruction.operands[first].value == 0;
+  return !operation.only_arrives && instruction.operands.size() == 1 + 2 * first &&
+         instruction.operands[first].kind == ptx::Operand::Kind::integer && instruction.operands[first].value == 0;
 }
 
-// `if (value > *best) atomicMax(best, value)`: the load is only a hint, and the atomic decides. Before an addition it may
-// be meant as the old value, so there it must only be compared.
+using AddressKey = std::tuple<uint32_t, ptx::Operand::Kind, uint32_t, int64_t>;  // function, base and offset
+
+// Looks back a little for the copies and constant additions that made an access's address.
+AddressKey address_key(const Program& program, size_t number) {
+  constexpr size_t kLookBack = 32;
+  const Operation& access = program.operations[number];
+  const ptx::Operand* base = access.address->parts.data();
+  int64_t offset = access.address->value;
+  for (size_t at = number; at-- > 0 && number - at <= kLookBack && base->kind == ptx::Operand::Kind::reg;) {
+    const ptx::Instruction& earlier = *program.operations[at].instruction;
+    if (program.operations[at].function != access.function) break;
+    if (!program.operations[at].writes_first_operand || earlier.operands[0].kind != base->kind ||
+        earlier.operands[0].index != base->index)
+      continue;
+    if (earlier.opcode == "add" && earlier.operands[2].kind == ptx::Operand::Kind::integer)
+      offset += earlier.operands[2].value;
+    else if (earlier.opcode != "mov" && earlier.opcode != "cvta")
+      break;
+    base = &earlier.operands[1];
+  }
+  return {access.function, base->kind, base->index, base->value + offset};
+}
+
+// `if (value > *best) atomicMax(best, value)`: the load is only a hint, and the atomic decides. Before an addition it
+// may be meant as the old value, so there it must only be compared.
 void exempt_peeks(const Program& program, std::vector<Watch>& watches) {
   if (std::ranges::count(program.operations, Role::atomic, &Operation::role) == 0) return;
   ReadRegisters not_only_compared;
   for (const Operation& operation : program.operations)
     if (operation.instruction->opcode != "setp")
-      instrument::for_each_read(*operation.instruction, [&](uint32_t reg) { not_only_compared.emplace(operation.function, reg); });
-  std::map<std::tuple<uint32_t, ptx::Operand::Kind, uint32_t, int64_t>, AtomicKind> updated_later;
+      instrument::for_each_read(*operation.instruction,
+                                [&](uint32_t reg) { not_only_compared.emplace(operation.function, reg); });
+  std::map<AddressKey, AtomicKind> updated_later;
   for (size_t number = watches.size(); number-- > 0;) {
     const Operation& operation = program.operations[number];
     if (operation.role == Role::barrier) updated_later.clear();
     if (!watches[number].watched) continue;
     const ptx::Operand& base = operation.address->parts[0];
-    const std::tuple key{operation.function, base.kind, base.index, base.value + operation.address->value};
-    if (operation.role == Role::atomic) updated_later[key] = operation.atomic;
-    const auto update = updated_later.find(key);
+    const AddressKey plain{operation.function, base.kind, base.index, base.value + operation.address->value},
+        key = address_key(program, number);
+    if (operation.role == Role::atomic) updated_later[key] = updated_later[plain] = operation.atomic;
+    const auto update = updated_later.find(updated_later.contains(plain) ? plain : key);
     if (watches[number].deed == Deed::read && update != updated_later.end() &&
- (update->second != AtomicKind::add || !result_is_used(operation, not_only_compared))) watches[number].deed = Deed::unrecorded;
+        (update->second != AtomicKind::add || !result_is_used(operation, not_only_compared)))
+      watches[number].deed = Deed::unrecorded;
   }
 }
 
@@ -114,7 +139,8 @@ std::vector<uint32_t> interval_from(const ptx::Function& function, std::span<con
     ptx::walk_operands(instruction, [&](const ptx::Operand& operand) {
       if (operand.kind == ptx::Operand::Kind::label) open.push_back(function.labels[operand.index].position);
     });
-    if (instruction.guard || !(watches[at].ends_interval || instrument::ends_block(instruction))) open.push_back(at + 1);
+    if (instruction.guard || !(watches[at].ends_interval || instrument::ends_block(instruction)))
+      open.push_back(at + 1);
   }
   return reached;
 }
@@ -143,9 +169,9 @@ void exempt_quiet_shared(const Program& program, std::vector<Watch>& watches) {
     }
   }
   for (uint32_t number = 0; number < watches.size(); ++number)
-    if (const Operation& operation = program.operations[number];
-        watches[number].watched && operation.target == ptx::Space::shared && operation.role != Role::store &&
-        !contested[number])
+    if (const Operation& operation = program.operations[number]; watches[number].watched &&
+                                                                 operation.target == ptx::Space::shared &&
+                                                                 operation.role != Role::store && !contested[number])
       watches[number].deed = Deed::unrecorded;
 }
 
@@ -157,8 +183,8 @@ void assign_flags(const Program& program, ShadowPlan& plan) {
     const Operation& operation = program.operations[number];
     Watch& watch = plan.watches[number];
     if (!watch.watched || (plan.has_flags && (watch.publishes || watch.observes))) continue;
-    const bool of_parameter = operation.role == Role::load && !watch.observes &&
-                              operation.root.kind == instrument::Root::Kind::parameter;
+    const bool of_parameter =
+        operation.role == Role::load && !watch.observes && operation.root.kind == instrument::Root::Kind::parameter;
     const bool quiet = watch.deed == Deed::unrecorded && array_of(program, operation) != 0;
     if (!of_parameter && !quiet) continue;
     const auto [entry, added] = by_bounds.emplace(operation.bounds, plan.flagged.size());
