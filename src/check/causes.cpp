@@ -107,7 +107,7 @@ std::string count_and_bytes_mixed(const Overrun& o) {
   if (o.offset_bytes != 0 || o.room.has_bytes == 0 || o.room.needs_bytes % o.room.has_bytes != 0) return {};
   const std::size_t factor = o.room.needs_bytes / o.room.has_bytes;
   if (o.element_bytes != 0 ? factor != o.element_bytes : factor != 4 && factor != 8) return {};
-  const std::string count_for_bytes =
+  std::string count_for_bytes =
       fmt::format("{} is the number of elements, but an allocation is sized in bytes: allocate {} * {} = {} bytes",
                   o.room.has_bytes, o.room.has_bytes, factor, o.room.needs_bytes);
   const std::string twice =

@@ -330,7 +330,7 @@ void Checker::note_unseen_code(std::string_view what) {
 
 void Checker::finish(int exit_status) {
   // A program that gives up after a refused call has had no chance to clean up.
-  if (report::settings().leak_check && !(exit_status != 0 && state.has_refused_a_call)) report_leaks(state);
+  if (report::settings().leak_check && (exit_status == 0 || !state.has_refused_a_call)) report_leaks(state);
 }
 
 }  // namespace cuvet::check

@@ -148,7 +148,10 @@ std::string size_words(std::size_t size_bytes) {
   double scaled = static_cast<double>(size_bytes) / (1 << 20);
   if (scaled < 1) return fmt::format("{} bytes", size_bytes);
   int unit = 0;
-  for (; scaled >= 1024; scaled /= 1024) ++unit;
+  while (scaled >= 1024) {
+    scaled /= 1024;
+    ++unit;
+  }
   return fmt::format("{} bytes ({:.4g} {})", size_bytes, scaled, kUnits[unit]);
 }
 

@@ -159,7 +159,7 @@ class LaunchReporter {
       if (!follows && !follows_earlier_finding(group[0])) report_group(group);
     }
     for (const Violation& violation : violations)
-      if (!is_access(violation) && !(any_refused && violation.kind == Violation::Kind::endless))
+      if (!is_access(violation) && (!any_refused || violation.kind != Violation::Kind::endless))
         report_event(violation);
   }
 

@@ -32,8 +32,10 @@ std::string demangle_device_name(std::string_view mangled) {
 // Where the bracket opens that closes at `end`.
 size_t opening_bracket(std::string_view text, size_t end, char open) {
   int depth = 0;
-  for (size_t i = end + 1; i-- > 0;)
-    if ((depth += (text[i] == text[end]) - (text[i] == open)) == 0) return i;
+  for (size_t i = end + 1; i-- > 0;) {
+    depth += (text[i] == text[end]) - (text[i] == open);
+    if (depth == 0) return i;
+  }
   return end + 1;
 }
 

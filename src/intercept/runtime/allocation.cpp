@@ -66,7 +66,7 @@ int register_host(const CallSite& at, void* pointer, std::size_t size_bytes, For
   check::Inspection inspection = at.checker.inspect(call);
   if (inspection.refused) return inspection.status;
   const int status = forward();
-  if (status == 0 && !(earlier && earlier->live() && earlier->memory != Memory::kRegistered))
+  if (status == 0 && (!earlier || !earlier->live() || earlier->memory == Memory::kRegistered))
     check::adopt(at.checker, at.name, at.api, Memory::kRegistered, address, size_bytes);
   if (status != 0)
     check::report_failure(at.checker.back_end, at.name, at.api, status,
