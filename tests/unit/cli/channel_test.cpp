@@ -104,6 +104,7 @@ TEST(Channel, SurvivesClosedDescriptorsForkAndSigkill) {
       },
       SIGKILL);
   std::vector<std::pair<std::string, int>> found;
+  found.reserve(run.entries.size());
   for (const Entry& entry : run.entries) found.emplace_back(entry.finding.message, entry.count);
   EXPECT_THAT(found, testing::ElementsAre(std::pair("first", 2), std::pair("second", 1), std::pair("third", 1)));
 }
