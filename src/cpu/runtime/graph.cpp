@@ -316,7 +316,7 @@ cudaError_t cudaUserObjectRelease(cudaUserObject_t handle, unsigned count) {
   return api([&] {
     const auto object = UserObjects::instance().find(handle);
     require(count != 0 && count <= object->references);
-    if ((object->references -= count) == 0) UserObjects::instance().remove(handle);
+    if (object->references.fetch_sub(count) == count) UserObjects::instance().remove(handle);
   });
 }
 

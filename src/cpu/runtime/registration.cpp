@@ -21,10 +21,9 @@ struct Names {
   std::unordered_map<const void*, Registered> kernels, variables;
   std::unordered_multimap<const Module*, const void*> keys_of_module;
 
-  void add(std::unordered_map<const void*, Registered>& table, const void* key, Registered entry) {
+  void add(std::unordered_map<const void*, Registered>& table, const void* key, const Registered& entry) {
     const std::scoped_lock guard(lock);
-    const Module* module = entry.module;
-    if (table.try_emplace(key, std::move(entry)).second) keys_of_module.emplace(module, key);
+    if (table.try_emplace(key, entry).second) keys_of_module.emplace(entry.module, key);
   }
 
   std::optional<Registered> find(const std::unordered_map<const void*, Registered>& table, const void* key) {
