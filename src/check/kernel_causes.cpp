@@ -40,6 +40,10 @@ std::string wrapped_index(const Pattern& pattern) {
 }
 
 std::string before_start(const Pattern& pattern) {
+  const uint64_t root = pattern.access.violation->root;
+  if (pattern.access.block && root != 0 && root < pattern.access.base)
+    return "the pointer itself lies outside every allocation, and this one is only the nearest: check the offset that "
+           "was added to it";
   if (pattern.index == -1)
     return "this is index -1: a thread at the edge reaches for a neighbour that it lacks; skip or clamp that case";
   return fmt::format(
@@ -95,6 +99,8 @@ std::string past_end(const Pattern& pattern) {
         size_words(pattern.size_bytes - access.offset_bytes), pattern.element_bytes, pattern.element_bytes);
   if (access.object == Object::kBlock || access.object == Object::kVariable)
     if (std::string cause = past_by_threads(pattern); !cause.empty()) return cause;
+  // The compiler may have merged the accesses to several elements.
+  if (pattern.element_bytes > 8) return "keep the index inside it, or make it larger";
   return fmt::format(
       "this is index {}, but there is room for {} elements of {}: keep the index below that, or make it larger",
       pattern.index, pattern.elements, size_words(pattern.element_bytes));
@@ -112,6 +118,12 @@ std::string out_of_bounds(const Pattern& pattern) {
 
 std::string host_pointer(const KernelLaunch& launch, const BadAccess& access) {
   const uint32_t site = access.violation->site;
+  if (const host::Object object = host::find_object(access.violation->root);
+      object.storage == host::Object::Storage::kGlobal)
+    return fmt::format(
+        "the pointer is to the host's {}: if that is a __device__ variable, pass the address that cudaGetSymbolAddress "
+        "gives, and else a copy in device memory",
+        object.name().empty() ? "copy of a global variable" : "`" + object.name() + "`");
   if (site < launch.kernel->sites.size() && launch.kernel->sites[site].root.kind == instrument::Root::Kind::parameter)
     return "pass a copy in device memory (cudaMalloc, then cudaMemcpy), or allocate the data with cudaMallocManaged";
   return "copying a table or struct to the device does not copy what its pointers point at: give each its own "

@@ -122,7 +122,7 @@ std::string deed_words(const KernelLaunch& launch, const BadAccess& access, cons
   if (access.object == Object::kHostMemory)
     return fmt::format("{} host memory through {}", verb, pointer_words(launch, violation));
   if (access.object == Object::kNull)
-    return fmt::format("{} through {} that is null", verb, pointer_words(launch, violation));
+    return fmt::format("{} through {}, which is null", verb, pointer_words(launch, violation));
   if (!access.has_extent())
     return fmt::format("{} address {:#x}, which is in no allocation, through {}", verb, violation.address,
                        pointer_words(launch, violation));
