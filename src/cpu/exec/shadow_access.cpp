@@ -3,13 +3,13 @@
 // A write replaces the records of its bytes. Reads and atomics do not exclude their own kind, so of those a line keeps
 // the newest and, for each byte, one from another block, one from another warp and two from the same warp: whatever is
 // ordered after all of these by barriers is ordered after the rest too.
-#include <immintrin.h>
 
 #include <cstring>
 
 #include "cpu/exec/addresses.h"
 #include "cpu/exec/shadow_block.h"
 #include "cpu/exec/shadow_hooks.h"
+#include "cpu/exec/shadow_lanes.h"
 
 namespace cuvet::cpu {
 namespace {
@@ -19,67 +19,12 @@ using RaceKind = instrument::Hazard::Kind;
 constexpr uint32_t kLongestStep = 64, kPrefetchedBytes = 384;
 constexpr unsigned kLoneLanesBeforeGivingUp = 3;
 
-// The lanes i in which values[i] == start + i * step.
-template <class T>
-uint32_t lanes_on_ramp(const T* values, T start, T step) {
-  uint32_t lanes = 0;
-  for (unsigned lane = 0; lane < kLanes; ++lane, start += step) lanes |= uint32_t{values[lane] == start} << lane;
-  return lanes;
-}
-
-[[gnu::target("avx2")]] uint32_t lanes_on_ramp_avx2(const uint32_t* values, uint32_t start, uint32_t step) {
-  using Words [[gnu::vector_size(32), gnu::aligned(4), gnu::may_alias]] = uint32_t;
-  Words ramp = start + Words{0, 1, 2, 3, 4, 5, 6, 7} * step;
-  uint32_t lanes = 0;
-#pragma GCC unroll 4
-  for (unsigned i = 0; i < 4; ++i, ramp += 8 * step)
-    lanes |= static_cast<uint32_t>(_mm256_movemask_ps(__m256(reinterpret_cast<const Words*>(values)[i] == ramp)))
-             << 8 * i;
-  return lanes;
-}
-
-[[gnu::target("avx2")]] uint32_t lanes_on_ramp_avx2(const uint64_t* values, uint64_t start, uint64_t step) {
-  using Words [[gnu::vector_size(32), gnu::aligned(8), gnu::may_alias]] = uint64_t;
-  Words ramp = start + Words{0, step, 2 * step, 3 * step};
-  uint32_t lanes = 0;
-#pragma GCC unroll 8
-  for (unsigned i = 0; i < 8; ++i, ramp += 4 * step)
-    lanes |= static_cast<uint32_t>(_mm256_movemask_pd(__m256d(reinterpret_cast<const Words*>(values)[i] == ramp)))
-             << 4 * i;
-  return lanes;
-}
-
-template <class T>
-uint32_t lanes_on_ramp_through(const void* slot, unsigned lane, T step) {
-  const T* values = static_cast<const T*>(slot);
-  const T start = values[lane] - lane * step;
-  return __builtin_cpu_supports("avx2") ? lanes_on_ramp_avx2(values, start, step) : lanes_on_ramp(values, start, step);
-}
-
-// For each set of eight lanes, the bytes of their words.
-constexpr auto kWordBytes = [] {
-  std::array<uint32_t, 256> table{};
-  for (unsigned lanes = 0; lanes < table.size(); ++lanes)
-    for (unsigned lane = 0; lane < 8; ++lane) table[lanes] |= (lanes >> lane & 1) * 0xfU << 4 * lane;
-  return table;
-}();
-
-// The bytes of lanes that lie `step` apart, with lane 0 at the start of a line.
-[[gnu::always_inline]] inline Bytes spread_lanes(uint32_t lanes, uint32_t step, uint32_t size_bytes) {
-  if (step == size_bytes && (lanes & (lanes + 1)) == 0) return byte_range(0, std::bit_width(lanes) * step);
-  if (step == 4 && size_bytes == 4) {
-    const auto half = [](uint32_t some) {
-      return uint64_t{kWordBytes[some >> 8 & 255]} << 32 | kWordBytes[some & 255];
-    };
-    return Bytes{half(lanes >> 16)} << 64 | half(lanes);
-  }
-  Bytes bytes = 0;
-  for (; lanes != 0; lanes &= lanes - 1)
-    bytes |= Bytes{(uint64_t{1} << size_bytes) - 1} << std::countr_zero(lanes) * step;
-  return bytes;
-}
-
 bool is_update(Deed deed) { return deed >= Deed::update && deed <= Deed::swap; }
+
+bool stores_plain_words(const Operation& operation, const Watch& watch) {
+  return watch.deed == Deed::write && !watch.relaxes && operation.element_bytes == sizeof(uint32_t) &&
+         operation.elements == 1 && operation.root.kind != instrument::Root::Kind::reg;
+}
 
 class LineLock {
  public:
@@ -106,54 +51,6 @@ void set_bits(uint64_t* words, Bytes bytes) {
       word.fetch_or(bits, std::memory_order_relaxed);
   }
 }
-
-// A store's values, which are packed by element.
-class StoredValues {
- public:
-  StoredValues(const Operation& operation, const Lanes* slots)
-      : data_(reinterpret_cast<const std::byte*>(slots + kDataSlot)),
-        element_bytes_(operation.element_bytes),
-        elements_(operation.elements) {}
-
-  bool equal(unsigned lane, const std::byte* memory) const {
-    for (unsigned i = 0; i < elements_; ++i)
-      if (std::memcmp(memory + i * element_bytes_, at(lane, i), element_bytes_) != 0) return false;
-    return true;
-  }
-
-  // `memory` is the first lane's.
-  [[gnu::always_inline]] void write(uint32_t lanes, uint32_t step, std::byte* memory) const {
-    const unsigned first = std::countr_zero(lanes);
-    if (elements_ == 1 && step == 4 && element_bytes_ == 4 && lanes == kAllLanes)
-      std::memcpy(memory, data_, kLineBytes);
-    else if (const uint32_t run = lanes >> first; elements_ == 1 && step == element_bytes_ && (run & (run + 1)) == 0)
-      std::memcpy(memory, at(first, 0), size_t{step} * std::bit_width(run));
-    else if (element_bytes_ == 4)
-      write_apart<4>(lanes, step, memory - size_t{first} * step);
-    else if (element_bytes_ == 8)
-      write_apart<8>(lanes, step, memory - size_t{first} * step);
-    else
-      write_apart<0>(lanes, step, memory - size_t{first} * step);
-  }
-
- private:
-  const std::byte* at(unsigned lane, unsigned element) const {
-    return data_ + (element * kLanes + lane) * element_bytes_;
-  }
-
-  template <size_t kElementBytes>
-  void write_apart(uint32_t lanes, size_t step, std::byte* memory) const {
-    const size_t bytes = kElementBytes != 0 ? kElementBytes : element_bytes_;
-    for (size_t i = 0; i < elements_; ++i)
-      for (uint32_t rest = lanes; rest != 0; rest &= rest - 1) {
-        const size_t lane = std::countr_zero(rest);
-        std::memcpy(memory + lane * step + i * bytes, data_ + (i * kLanes + lane) * bytes, bytes);
-      }
-  }
-
-  const std::byte* data_;
-  size_t element_bytes_, elements_;
-};
 
 template <class Piece>
 [[gnu::always_inline]] inline Mark mark_of(const Piece& piece, unsigned warp, uint32_t site, Deed deed) {
@@ -527,10 +424,8 @@ void BlockShadow::publish(const Access& access, uint32_t mask) {
 [[gnu::always_inline]] inline uint32_t BlockShadow::store_fresh_rows(const Access& access, uint32_t mask) {
   constexpr uint32_t kWord = 4;
   const Window& window = windows_[access.operation.bounds];
-  if (window.kind != Window::Kind::global || access.watch.deed != Deed::write ||
-      access.operation.element_bytes != kWord || access.operation.elements != 1 ||
-      access.operation.root.kind == instrument::Root::Kind::reg || (block_.poison[0] & mask) != 0 ||
-      !window.region->writable)
+  if (window.kind != Window::Kind::global || !stores_plain_words(access.operation, access.watch) ||
+      (block_.poison[0] & mask) != 0 || !window.region->writable)
     return mask;
   while (mask != 0) {
     const unsigned first = std::countr_zero(mask);
@@ -570,11 +465,56 @@ void BlockShadow::publish(const Access& access, uint32_t mask) {
   return mask;
 }
 
+uint32_t BlockShadow::lanes_that_change_nothing(const Access& access, uint32_t mask) {
+  const StoredValues values(access.operation, access.slots);
+  uint32_t idle = 0;
+  for_each_piece(access, mask, [&](const Piece& piece) {
+    for (uint32_t lanes = unwritten(piece) == 0 ? piece.lanes : 0; lanes != 0; lanes &= lanes - 1)
+      if (const unsigned lane = std::countr_zero(lanes);
+          values.equal(lane, std::bit_cast<const std::byte*>(piece.address_of(lane) + piece.window->offset)))
+        idle |= 1U << lane;
+  });
+  return idle;
+}
+
+// As store_fresh_rows(), for words that a warp scatters over shared memory, as sorts do, while nothing else has used
+// them since the barrier.
+inline uint32_t BlockShadow::store_scattered_shared(const Access& access, uint32_t mask) {
+  constexpr uint32_t kWord = 4;
+  const Window& window = windows_[access.operation.bounds];
+  if (window.kind != Window::Kind::shared || !stores_plain_words(access.operation, access.watch) ||
+      (block_.poison[0] & mask) != 0 || access.form != address_form(IndexKind::signed32, 1) ||
+      std::popcount(access.lanes_in_step(std::countr_zero(mask), kWord) & mask) * 2 > std::popcount(mask))
+    return mask;
+  const auto* const indices = reinterpret_cast<const uint32_t*>(access.slots + kIndexSlot);
+  const auto* const values = reinterpret_cast<const uint32_t*>(access.slots + kDataSlot);
+  Mark mark{std::min(access.operation.instruction->site, Mark::kUnknownSite), static_cast<uint32_t>(Deed::write),
+            access.warp.index, 0, Mark::kOneLane};
+  for (; mask != 0; mask &= mask - 1) {
+    const unsigned lane = std::countr_zero(mask);
+    const uint32_t at = access.base + indices[lane], index = at / kLineBytes;
+    if (at % kWord != 0 || at < window.low || at - window.low + kWord > window.size_bytes) break;
+    Line& line = shared_lines_[index].tag == order_.last_barrier() ? shared_lines_[index] : shared_line(index);
+    SharedUse& use = shared_uses_[index];
+    const Bytes bytes = Bytes{0xf} << at % kLineBytes;
+    if ((bytes & (use.changed | use.read_by_last | use.read_by_earlier)) != 0) break;
+    use.changed |= bytes;
+    shared_[index].written |= bytes;
+    shared_[index].spoiled &= ~bytes;
+    mark.lane = lane;
+    line.add({bytes, order_.now(), order_.block(), mark}, arena_);
+    std::memcpy(block_.shared + at, values + lane, kWord);
+  }
+  return mask;
+}
+
 [[gnu::noinline]] void BlockShadow::store(const Access& access, uint32_t mask) {
+  if ((mask = store_scattered_shared(access, mask)) == 0) return;
   const Deed deed = access.watch.deed;
   const StoredValues values(access.operation, access.slots);
   Poison poison = 0;
   for (unsigned i = 0; i < access.operation.elements; ++i) poison |= block_.poison[i];
+  if (access.watch.relaxes && (poison & mask) == 0) mask &= ~lanes_that_change_nothing(access, mask);
   const uint32_t left = for_each_piece(access, mask, [&](const Piece& whole) __attribute__((always_inline)) {
     mark_written(whole, (poison & whole.lanes) == 0 ? whole.bytes : whole.bytes & ~spoil(access, whole.copy()));
     for (uint32_t rest = whole.lanes; rest != 0;) {

@@ -116,7 +116,9 @@ class BlockShadow {
   Window window_of(const Place& place);
   Poison load(const Access& access, uint32_t mask);
   void store(const Access& access, uint32_t mask);
+  uint32_t lanes_that_change_nothing(const Access& access, uint32_t mask);
   uint32_t store_fresh_rows(const Access& access, uint32_t mask);
+  uint32_t store_scattered_shared(const Access& access, uint32_t mask);
   void update(const Access& access, uint32_t mask);
   void observe(const Access& access, uint32_t mask);
   void publish(const Access& access, uint32_t mask);

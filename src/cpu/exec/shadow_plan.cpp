@@ -71,6 +71,19 @@ bool is_barrier_of_all(const Operation& operation) {
          instruction.operands[first].kind == ptx::Operand::Kind::integer && instruction.operands[first].value == 0;
 }
 
+// `d[i][j] = min(d[i][j], d[i][k] + d[k][j])` rewrites the row that others read. Other stores that happen to change
+// nothing still race, or constant test data would hide real races.
+bool stores_an_extreme(const Program& program, size_t number) {
+  constexpr size_t kLookBack = 16;
+  const ptx::Operand& value = program.operations[number].instruction->operands[1];
+  for (size_t at = number; value.kind == ptx::Operand::Kind::reg && at-- > 0 && number - at <= kLookBack;)
+    if (const ptx::Instruction& earlier = *program.operations[at].instruction;
+        program.operations[at].writes_first_operand && earlier.operands[0].kind == value.kind &&
+        earlier.operands[0].index == value.index)
+      return earlier.opcode == "min" || earlier.opcode == "max";
+  return false;
+}
+
 using AddressKey = std::tuple<uint32_t, ptx::Operand::Kind, uint32_t, int64_t>;  // function, base and offset
 
 // Looks back a little for the copies and constant additions that made an access's address.
@@ -205,6 +218,8 @@ ShadowPlan::ShadowPlan(const Program& program) : watches(program.operations.size
     const ptx::Instruction& instruction = *operation.instruction;
     Watch& watch = watches[number];
     if (operation.is_access()) watch = watch_access(operation, read);
+    watch.relaxes =
+        watch.deed == Deed::write && operation.target == ptx::Space::global && stores_an_extreme(program, number);
     if (operation.role == Role::library) watch.signal = signal_of(instruction);
     if (operation.role == Role::barrier) {
       watch.ends_interval = is_barrier_of_all(operation);

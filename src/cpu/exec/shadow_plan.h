@@ -25,7 +25,17 @@ enum class Deed : uint8_t {
 enum class Scope : uint8_t { block, device };
 
 // What a library operation does to the order of accesses.
-enum class Signal : uint8_t { none, warp_wide, arrive, wait, copy, bulk_copy, commit_copies, await_copies, arrive_copies };
+enum class Signal : uint8_t {
+  none,
+  warp_wide,
+  arrive,
+  wait,
+  copy,
+  bulk_copy,
+  commit_copies,
+  await_copies,
+  arrive_copies
+};
 
 struct Watch {
   bool watched = false;  // an access that may reach shared or global memory
@@ -33,8 +43,9 @@ struct Watch {
   Scope scope = Scope::device;
   bool publishes = false, observes = false;  // it can set, or see, a flag
   bool releases = false, acquires = false;
-  bool needs_value = false;  // an atomic that computes with what memory holds
-  bool whole_block = false;  // a barrier at which all threads must be at this very instruction
+  bool relaxes = false;        // a store of a minimum or maximum, which is no write where it changes nothing
+  bool needs_value = false;    // an atomic that computes with what memory holds
+  bool whole_block = false;    // a barrier at which all threads must be at this very instruction
   bool ends_interval = false;  // one that all threads wait at, though maybe at different instructions
   Signal signal = Signal::none;
   uint32_t flag = 0;  // in BlockContext::watching; the access is skipped while that is 0. Flag 0 never is.
@@ -43,11 +54,11 @@ struct Watch {
 struct ShadowPlan {
   explicit ShadowPlan(const Program& program);
 
-  std::vector<Watch> watches;      // by operation
-  std::vector<uint32_t> flagged;   // by flag: an operation that has it
-  bool has_flags = false;          // any fence, release or mbarrier
-  bool orders_warps = false;  // by those, or by named barriers
-  bool has_arrivals = false;       // bar.arrive
+  std::vector<Watch> watches;     // by operation
+  std::vector<uint32_t> flagged;  // by flag: an operation that has it
+  bool has_flags = false;         // any fence, release or mbarrier
+  bool orders_warps = false;      // by those, or by named barriers
+  bool has_arrivals = false;      // bar.arrive
   bool copies_asynchronously = false;
 };
 

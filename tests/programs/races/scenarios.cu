@@ -311,6 +311,11 @@ KERNEL(garbage_in_unused_lanes) {
   if (T == 0) *data = sums[0];
 }
 
+KERNEL(shortest_paths) {
+  const int row = I / 16, column = I % 16, via = 3;
+  data[I] = min(data[I], data[row * 16 + via] + data[via * 16 + column]);
+}
+
 KERNEL(moved_garbage) { fresh[500 + T] = fresh[T]; }
 
 struct Scenario {
@@ -340,7 +345,7 @@ const Scenario kTempting[] = {SCENARIO(same_value_then_read, 3, 64),    SCENARIO
                               SCENARIO(test_before_atomic, 3, 64),      SCENARIO(last_resets_counter, 9, 64),
                               SCENARIO(last_of_many_blocks, 300, 64),   SCENARIO(producer_and_consumer, 1, 64),
                               SCENARIO(through_mbarrier, 1, 64),        SCENARIO(discarded_garbage, 1, 32),
-                              SCENARIO(garbage_in_unused_lanes, 1, 32), SCENARIO(moved_garbage, 1, 64)};
+                              SCENARIO(garbage_in_unused_lanes, 1, 32), SCENARIO(moved_garbage, 1, 64), SCENARIO(shortest_paths, 4, 64)};
 
 void run(const Scenario& scenario, bool fixed) {
   int *data, *fresh;
