@@ -12,6 +12,7 @@
 #include "check/kernel_words.h"
 #include "check/order.h"
 #include "instrument/parent_monitor.h"
+#include "report/running_kernel.h"
 #include "report/settings.h"
 #include "report/writer.h"
 
@@ -60,7 +61,8 @@ class CpuLaunch final : public instrument::HazardMonitor, public instrument::Par
     const WrittenBytes::Watched watched;
     assume_written(checker.state, blocks);
     if (report::settings().checks != report::Checks::kAll) return;
-    ticket_ = written_bytes().submit({launch_.kernel, launch_.shape, launch_.stack}, blocks.value_or(std::vector<BlockRef>()), !blocks);
+    ticket_ = written_bytes().submit({launch_.kernel, launch_.shape, launch_.stack},
+                                     blocks.value_or(std::vector<BlockRef>()), !blocks);
   }
   // A child is part of its parent's work in the stream.
   CpuLaunch(Checker& checker, KernelLaunch launch) : checker_(checker), launch_(std::move(launch)) {}
@@ -88,13 +90,14 @@ class CpuLaunch final : public instrument::HazardMonitor, public instrument::Par
     if (work_) touches_.insert(touches_.end(), touches.begin(), touches.end());
   }
 
-  std::shared_ptr<LaunchMonitor> begin_child(const std::shared_ptr<const instrument::Kernel>& kernel, const instrument::LaunchShape& shape) override {
-// What children write is not followed.
-has_children_ = true;
-written_bytes().give_up(checker_.state.blocks.now());
-report::count_launch(kernel->entry_function().name);
-return std::make_shared<CpuLaunch>(checker_, KernelLaunch{kernel, shape, launch_.stack, launch_.sequence});
-}
+  std::shared_ptr<LaunchMonitor> begin_child(const std::shared_ptr<const instrument::Kernel>& kernel,
+                                             const instrument::LaunchShape& shape) override {
+    // What children write is not followed.
+    has_children_ = true;
+    written_bytes().give_up(checker_.state.blocks.now());
+    report::count_launch(kernel->entry_function().name);
+    return std::make_shared<CpuLaunch>(checker_, KernelLaunch{kernel, shape, launch_.stack, launch_.sequence});
+  }
 
   void start() override {
     started_ = true;
@@ -112,9 +115,11 @@ return std::make_shared<CpuLaunch>(checker_, KernelLaunch{kernel, shape, launch_
 
   void finish() override {
     if (!violations_.empty()) report_violations(checker_, launch_, violations_);
-    if (!hazards_.empty()) report_hazards(checker_.state, launch_, ticket_, hazards_, !violations_.empty() || has_children_ || ticket_ == 0);
+    if (!hazards_.empty())
+      report_hazards(checker_.state, launch_, ticket_, hazards_, !violations_.empty() || has_children_ || ticket_ == 0);
     if (ticket_ != 0) leave_written_bytes(!started_ || !violations_.empty());
     leave_order();
+    pending_.reset();
   }
 
  private:
@@ -134,6 +139,7 @@ return std::make_shared<CpuLaunch>(checker_, KernelLaunch{kernel, shape, launch_
   std::atomic<bool> has_children_ = false;
   WrittenBytes::Ticket ticket_ = 0;
   bool started_ = false;
+  std::optional<report::PendingLaunch> pending_{std::in_place};
   std::vector<instrument::Hazard> hazards_;
   std::vector<instrument::Touch> touches_;
   std::mutex mutex_;

@@ -112,7 +112,7 @@ void Collector::tally(pid_t main_process) {
     std::set<std::size_t> entries;
   };
   std::map<std::pair<std::string, std::optional<int>>, Totals> programs;
-  run_.calls = run_.launches = run_.unlisted_errors = run_.unlisted_warnings = 0;
+  pending_launches_ = run_.calls = run_.launches = run_.unlisted_errors = run_.unlisted_warnings = 0;
   for (Entry& entry : run_.entries) entry.count = 0;
   for (const auto& [path, source] : sources_) {
     if (!is_followed(source) || source.program.empty()) continue;
@@ -122,6 +122,7 @@ void Collector::tally(pid_t main_process) {
     totals.row.calls += counters->calls;
     totals.row.launches += counters->launches;
     if (source.process == main_process) totals.row.status = run_.program_status;
+    pending_launches_ += counters->pending_launches;
     run_.unlisted_errors += counters->errors_past_limit;
     run_.unlisted_warnings += counters->warnings_past_limit;
     for (std::size_t at = 0; at < std::min<std::size_t>(source.entries.size(), report::kMaxFindings); ++at) {

@@ -35,6 +35,9 @@ class Collector {
   // Whether --halt-on-error has met its error. Nothing after it is taken in.
   bool has_halted() const { return has_halted_; }
 
+  // As of the last tally.
+  std::uint64_t pending_launches() const { return pending_launches_; }
+
   bool has_heard_from(pid_t process) const;
 
   // Each is a place whose function is the kernel's mangled name. `running` is empty on a GPU, which does not tell.
@@ -66,6 +69,7 @@ class Collector {
   Listener listener_;
   pid_t only_process_ = 0;
   bool has_halted_ = false;
+  std::uint64_t pending_launches_ = 0;
   std::map<Path, Source> sources_;
   report::FoldingIndex suppressed_;
 };

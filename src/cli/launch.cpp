@@ -179,6 +179,9 @@ class Launch {
                                        ? "it made no CUDA call"
                                        : "it made no CUDA call itself; --target-processes all checks its children"});
     if (run_.timeout || collector.has_halted()) return;
+    if (const std::uint64_t pending = collector.pending_launches())
+      run_.add(Unchecked{counted(pending, "kernel launch", "kernel launches"),
+                         "the program ended first; call cudaDeviceSynchronize before it does"});
     for (const pid_t process : supervisor_.descendants())
       if (collector.has_heard_from(process))
         run_.add(

@@ -35,7 +35,7 @@ struct KernelSlot {
 };
 
 struct Counters {
-  std::atomic<std::uint64_t> calls, launches;
+  std::atomic<std::uint64_t> calls, launches, pending_launches;
   std::atomic<std::uint64_t> errors_past_limit, warnings_past_limit;
   std::atomic<std::uint32_t> findings_judged;  // set by the launcher: see Verdict
   std::atomic<Verdict> verdict;

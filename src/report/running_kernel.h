@@ -1,6 +1,8 @@
-// Lets --timeout say which kernels were running.
+// Tells the launcher about kernels in progress: which were running at a timeout, and whether any never finished.
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <string_view>
 
 namespace cuvet::report {
@@ -16,6 +18,17 @@ class RunningKernel {
 
  private:
   KernelSlot* slot_ = nullptr;
+};
+
+// Exists until a launch's findings have been reported. One that outlasts the process is listed as unchecked.
+class PendingLaunch {
+ public:
+  PendingLaunch();
+  PendingLaunch(const PendingLaunch&) = delete;
+  ~PendingLaunch() { --pending_; }
+
+ private:
+  std::atomic<std::uint64_t>& pending_;
 };
 
 }  // namespace cuvet::report

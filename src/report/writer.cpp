@@ -231,6 +231,8 @@ void count_launch(std::string_view kernel) {
   slot.in_use.store(false, std::memory_order_release);
 }
 
+PendingLaunch::PendingLaunch() : pending_(writer().counters().pending_launches) { ++pending_; }
+
 RunningKernel::RunningKernel(std::string_view name, std::string_view file, int line) {
   auto& slots = writer().counters().running;
   KernelSlot* slot = std::ranges::find_if(slots, claim);

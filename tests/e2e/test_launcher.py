@@ -134,6 +134,11 @@ def test_timeout_says_where_host_and_kernel_were(device):
     assert "`spin`" in kernel["message"] and (device == "gpu" or kernel["location"]["line"] == line("SPIN"))
 
 
+def test_launch_that_never_finished_does_not_look_clean():
+    result = run(scenarios(), "kernel", "abandon", options=["--fail-on", "unchecked"])
+    assert (result.status, [item["what"] for item in result.unchecked]) == (66, ["1 kernel launch"])
+
+
 def test_timeout_spares_a_reader_that_the_shell_started():
     done = call("bash", "-c", 'exec "$0" --timeout 0.2 sleep 100 2> >(cat)', CUVET)
     assert done.returncode == 124 and "timed out" in done.stdout

@@ -50,11 +50,15 @@ void launch(int n) {
   cudaFree(data);
 }
 
-void hang() {
+void start_spinning() {
   int* flag;
   cudaMalloc(&flag, sizeof(int));
   cudaMemset(flag, 0, sizeof(int));
   spin<<<1, 1>>>(flag);
+}
+
+void hang() {
+  start_spinning();
   cudaDeviceSynchronize();  // HANG
 }
 
@@ -85,6 +89,7 @@ int main(int argc, char** argv) {
     if (step == "touch") touch();
     if (step == "kernel") launch(8);
     if (step == "overrun") launch(9);
+    if (step == "abandon") start_spinning(), _exit(0);
     if (step == "hang") hang();
     if (step == "devices") describe_devices();
     if (step == "peak") print_peak_memory();
