@@ -125,9 +125,11 @@ void list_unknown_bounds(const Inspection& inspection) {
     if (target.where == Target::Where::kUnseenDevice || target.where == Target::Where::kUnseenShared)
       list_once(0, "the bounds of some device operands", "a library that cuvet does not see allocated them");
     if (target.where != Target::Where::kHost) continue;
-    if (target.object->storage == host::Object::Storage::kFrame)
+    if (target.object->storage == host::Object::Storage::kFrame && !listed[1])
       list_once(1, "the exact bounds of buffers on the stack",
-                "they are temporaries, or their functions have no debug information; build with -g");
+                host::Stack::capture().location().has_line()
+                    ? "the debug information gives no size for a temporary, nor above -O0 for a variable-length array"
+                    : "their functions have no debug information; build with -g");
     if (target.object->storage == host::Object::Storage::kMapping)
       list_once(2, "the exact bounds of some host buffers",
                 "they are not heap blocks, globals or variables of the calling thread, so only their mapping is known");

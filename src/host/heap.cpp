@@ -15,7 +15,7 @@
 namespace cuvet::host {
 namespace shadow {
 
-constinit std::atomic<Region*> regions[std::size_t{1} << (kAddressBits - kRegionBits)];
+std::atomic<Region*> regions[std::size_t{1} << (kAddressBits - kRegionBits)];
 
 namespace {
 
@@ -146,7 +146,7 @@ constinit std::uintptr_t first_break = UINTPTR_MAX;
 std::optional<FreedBlock> find_freed_block(std::uintptr_t address) {
   std::optional<HeapBlock> block = shadow::nearest_small(address, true);
   // Of the blocks that have been there, one that starts at the address is the one meant.
-  for (int level = 0; level < shadow::kLevelCount && !(block && block->begin == address); ++level)
+  for (int level = 0; level < shadow::kLevelCount && (!block || block->begin != address); ++level)
     if (const auto large = shadow::nearest_large(level, address, true); large && address < large->end()) block = large;
   if (!block || address >= block->end() || find_heap_block(address)) return {};
   // A mapping that the allocator has given back may be anyone's now; the range below the break is its own for good.

@@ -202,7 +202,8 @@ class LayoutReader {
     std::size_t dimension = 0;
     Dwarf_Die array = entry;
     while (const auto inner = entry_attribute(array, DW_AT_type)) {
-      if (dwarf_peel_type(&(array = *inner), &array) != 0 || dwarf_tag(&array) != DW_TAG_array_type) break;
+      array = *inner;
+      if (dwarf_peel_type(&array, &array) != 0 || dwarf_tag(&array) != DW_TAG_array_type) break;
       for (Dwarf_Die range : Children(array)) {
         if (dwarf_tag(&range) != DW_TAG_subrange_type || dimension == type.extents.size()) continue;
         if (const std::size_t extent = type.extents[dimension++])

@@ -322,7 +322,7 @@ report::SourceLocation Object::origin() const {
         !frames.empty() && frames[0].has_line())
       return frames[0];
   // A pointer may be declared far from the block's origin, as a parameter is.
-  const bool declares = place && !place.indirect && !(storage == Storage::kHeap && element_is_hint);
+  const bool declares = place && !place.indirect && (storage != Storage::kHeap || !element_is_hint);
   return declares && place.variable->is_users ? place.variable->declared : report::SourceLocation{};
 }
 

@@ -20,9 +20,9 @@ std::string subscripts(const Type& array, std::size_t index) {
     }
     return text + ")";
   }
-  for (std::size_t dimension = array.extents.size(); dimension-- > 1 && array.extents[dimension];) {
-    text.insert(0, "[" + std::to_string(index % array.extents[dimension]) + "]");
-    index /= array.extents[dimension];
+  for (std::size_t count = array.extents.size(); count > 1 && array.extents[count - 1]; --count) {
+    text.insert(0, "[" + std::to_string(index % array.extents[count - 1]) + "]");
+    index /= array.extents[count - 1];
   }
   return "[" + std::to_string(index) + "]" + text;
 }

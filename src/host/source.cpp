@@ -40,8 +40,8 @@ std::size_t last_outside_brackets(std::string_view text, char wanted) {
 }
 
 std::string name_of_function(Dwarf_Die function) {
-  const std::string_view symbol = text_attribute(function, DW_AT_linkage_name);
-  return symbol.starts_with("_Z") ? function_name(symbol.data()) : std::string(text_attribute(function, DW_AT_name));
+  const std::string symbol(text_attribute(function, DW_AT_linkage_name));
+  return symbol.starts_with("_Z") ? function_name(symbol.c_str()) : std::string(text_attribute(function, DW_AT_name));
 }
 
 void read_line(Unit& unit, Dwarf_Addr pc, report::SourceLocation& place) {

@@ -2,6 +2,7 @@
 // or comes up short, and few programs look. So the buffer is looked at first.
 #undef _FORTIFY_SOURCE
 
+#include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -84,6 +85,21 @@ CUVET_EXPORT ssize_t recv(int socket, void* buffer, size_t size, int flags) {
 CUVET_EXPORT ssize_t send(int socket, const void* buffer, size_t size, int flags) {
   look_at("send", buffer, size, kSends);
   return CUVET_NEXT(send)(socket, buffer, size, flags);
+}
+
+CUVET_EXPORT ssize_t recvfrom(int socket, void* buffer, size_t size, int flags, sockaddr* from, socklen_t* from_size) {
+  look_at("recvfrom", buffer, size, kFills);
+  return CUVET_NEXT(recvfrom)(socket, buffer, size, flags, from, from_size);
+}
+
+CUVET_EXPORT ssize_t sendto(int socket, const void* buffer, size_t size, int flags, const sockaddr* to, socklen_t to_size) {
+  look_at("sendto", buffer, size, kSends);
+  return CUVET_NEXT(sendto)(socket, buffer, size, flags, to, to_size);
+}
+
+CUVET_EXPORT ssize_t getrandom(void* buffer, size_t size, unsigned flags) {
+  look_at("getrandom", buffer, size, kFills);
+  return CUVET_NEXT(getrandom)(buffer, size, flags);
 }
 
 CUVET_EXPORT size_t fread(void* buffer, size_t size, size_t count, FILE* stream) {

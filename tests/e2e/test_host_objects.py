@@ -19,6 +19,12 @@ SCENARIOS = {
 LOST_WHEN_OPTIMISED = {"variable_length", "reserved_vector", "member_vector"}
 
 
+def test_length_that_was_optimised_away_is_not_put_down_to_a_missing_flag():
+    result = run(build("host/objects.cpp", flags=["-g", "-O2"]), "variable_length", "fixed")
+    assert any("variable-length" in entry["why"] for entry in result.unchecked)
+    assert "build with -g" not in result.stderr
+
+
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_whole_buffer_is_accepted_and_one_more_byte_is_not(device, scenario, level):

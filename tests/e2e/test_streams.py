@@ -14,6 +14,7 @@ ON_BOTH_DEVICES = {
     "wrong_half": (MISSING, "WRONG-HALF", ["`second`"]),
     "query": (MISSING, "QUERY", []),
     "write_to_file": (MISSING, "TO-FILE", ["`write` reads"]),
+    "random_bytes": (MISSING, "RANDOM", ["`getrandom` writes"]),
     "callback": (MISSING, "CALLBACK", []),
     "callback_wakes_host": (MISSING, "WOKEN", []),
     "per_thread": (MISSING, "PER-THREAD", ["a thread's default stream"]),

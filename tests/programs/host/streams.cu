@@ -1,5 +1,6 @@
 // Work in streams that is not waited for, each with its correct twin.
 #include <fcntl.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -55,6 +56,11 @@ void write_to_file() {
   const int file = open("out", O_WRONLY | O_CREAT, 0600);
   cudaMemcpyAsync(pinned, d_data, kBytes / 2, cudaMemcpyDeviceToHost, first);
   if (write(file, pinned + (fixed ? kCount / 2 : 0), kBytes / 2) != kBytes / 2) _exit(3);  // TO-FILE
+}
+
+void random_bytes() {
+  cudaMemcpyAsync(d_data, pinned, kBytes / 2, cudaMemcpyHostToDevice, first);
+  if (getrandom(pinned + (fixed ? kCount / 2 : 0), kBytes / 2, 0) != kBytes / 2) _exit(3);  // RANDOM
 }
 
 void callback() {
@@ -184,7 +190,8 @@ int main(int argc, char** argv) {
   for (int* buffer : {d_data, pinned, managed}) cudaMemset(buffer, 0, kBytes);
   cudaDeviceSynchronize();
   const int status = run_scenario(argc, argv, {SCENARIO(refill), SCENARIO(wrong_half), SCENARIO(query),
-      SCENARIO(write_to_file), SCENARIO(callback), SCENARIO(callback_wakes_host), SCENARIO(per_thread),
+      SCENARIO(write_to_file), SCENARIO(random_bytes),
+      SCENARIO(callback), SCENARIO(callback_wakes_host), SCENARIO(per_thread),
       SCENARIO(non_blocking), SCENARIO(interleaved_rows), SCENARIO(allocated_elsewhere), SCENARIO(graph),
       SCENARIO(kernel_halves), SCENARIO(kernel_and_copy), SCENARIO(managed_tail), SCENARIO(managed_variable),
       SCENARIO(polled_flag), SCENARIO(destroyed_stream), SCENARIO(destroyed_twice), SCENARIO(never_created)});
