@@ -60,8 +60,9 @@ std::optional<HeapBlock> nearest_small(std::uintptr_t address, bool freed = fals
     const std::uint64_t word = region ? small_cell(*region, granule).load(std::memory_order_relaxed) : 0;
     const std::uintptr_t begin = granule + ((word & 3) << 3);
     if (!word || begin > address || freed == ((word & kAllocatorMask) != 0)) continue;
-      return HeapBlock{begin, word >> kSizeShift & ((1 << kSmallSizeBits) - 1),
-                       freed ? Allocator::kMalloc : static_cast<Allocator>((word >> kAllocatorShift & 3) - 1), word >> kCallerShift};
+    return HeapBlock{begin, word >> kSizeShift & ((1 << kSmallSizeBits) - 1),
+                     freed ? Allocator::kMalloc : static_cast<Allocator>((word >> kAllocatorShift & 3) - 1),
+                     word >> kCallerShift};
   }
   return {};
 }
@@ -97,7 +98,8 @@ void record_slowly(std::uintptr_t begin, std::size_t size_bytes, Allocator alloc
     return;
   }
   // A small block that was freed here is older news than this one will be.
-  if (auto& small = small_cell(*region, begin); (small.load(std::memory_order_relaxed) & kAllocatorMask) == 0 && small.load(std::memory_order_relaxed) != 0)
+  if (auto& small = small_cell(*region, begin);
+      (small.load(std::memory_order_relaxed) & kAllocatorMask) == 0 && small.load(std::memory_order_relaxed) != 0)
     small.store(0, std::memory_order_relaxed);
   int level = 0;
   while (level + 1 < kLevelCount && size_bytes >> kLevels[level + 1].granule_bits) ++level;
@@ -139,7 +141,9 @@ namespace {
 constinit std::uintptr_t first_break = UINTPTR_MAX;
 
 // The C++ library has made its first allocations by now, so the break is up by what the allocator holds.
-[[gnu::constructor]] void note_first_break() { first_break = reinterpret_cast<std::uintptr_t>(sbrk(0)) - mallinfo2().arena; }
+[[gnu::constructor]] void note_first_break() {
+  first_break = reinterpret_cast<std::uintptr_t>(sbrk(0)) - mallinfo2().arena;
+}
 
 }  // namespace
 

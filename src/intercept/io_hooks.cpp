@@ -92,7 +92,8 @@ CUVET_EXPORT ssize_t recvfrom(int socket, void* buffer, size_t size, int flags, 
   return CUVET_NEXT(recvfrom)(socket, buffer, size, flags, from, from_size);
 }
 
-CUVET_EXPORT ssize_t sendto(int socket, const void* buffer, size_t size, int flags, const sockaddr* to, socklen_t to_size) {
+CUVET_EXPORT ssize_t sendto(int socket, const void* buffer, size_t size, int flags, const sockaddr* to,
+                            socklen_t to_size) {
   look_at("sendto", buffer, size, kSends);
   return CUVET_NEXT(sendto)(socket, buffer, size, flags, to, to_size);
 }
