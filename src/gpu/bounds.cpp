@@ -158,7 +158,7 @@ std::vector<GuardedAccess> BoundsTester::accesses_of(uint32_t position) {
 
 Operand BoundsTester::to_generic(const Operand& address, Space space) {
   const bool narrow = address.kind == Operand::Kind::reg && ptx::bits_of(function_.registers[address.index].type) == 32;
-  const Operand wide = writer_.compute(Type::b64, narrow ? "cvt.u64.u32" : "mov.u64", {address});
+  Operand wide = writer_.compute(Type::b64, narrow ? "cvt.u64.u32" : "mov.u64", {address});
   if (space == Space::generic || space == Space::global) return wide;
   return writer_.compute(Type::b64, fmt::format("cvta.{}.u64", ptx::name_of(space)), {wide});
 }

@@ -136,8 +136,8 @@ class Collector {
       if (!is_first || twin.context_id != context.id ||
           !context.read(records.data(), twin.records, records.size() * sizeof(SiteRecord)))
         continue;
-      std::vector<uint32_t> threads;
-      for (const SiteRecord& record : records) threads.push_back(record.threads);
+      std::vector<uint32_t> threads(records.size());
+      std::ranges::transform(records, threads.begin(), &SiteRecord::threads);
       changed |= std::exchange(launch.threads, threads) != threads;
     }
     return changed;
@@ -145,6 +145,7 @@ class Collector {
 
   static void hand_over(Context& context, const PostedLaunch& launch, bool was_refused) {
     std::vector<Violation> violations;
+    violations.reserve(launch.notices.size());
     std::deque<std::string> texts;
     for (const auto& [site, notice] : launch.notices) violations.push_back(violation_of(launch, notice, texts));
     const LaunchRecord& record = launch.record;

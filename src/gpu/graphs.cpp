@@ -202,8 +202,8 @@ int with_twins_in_graph(Context& context, CUgraph graph, const CUgraphExec* hand
     list_unchecked_graph(reason);
     return forward();
   }
-  std::vector<size_t> used_before;
-  for (const Chunk& chunk : executable.chunks) used_before.push_back(chunk.used_bytes);
+  std::vector<size_t> used_before(executable.chunks.size());
+  std::ranges::transform(executable.chunks, used_before.begin(), &Chunk::used_bytes);
   std::vector<GraphKernel> kernels;
   const bool has_unchecked = put_twins_in(executable, graph, find, kernels);
   const int status = forward();

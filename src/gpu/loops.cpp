@@ -110,10 +110,10 @@ void write_look(CodeWriter& writer) {
 
 void watch_loops(CodeWriter& writer) {
   ptx::Function& function = writer.function;
-  std::vector<bool> watched;
+  std::vector<bool> watched(function.body.size());
   const LoopJudge judge(function);
   for (uint32_t position = 0; position < function.body.size(); position++)
-    watched.push_back(judge.may_be_endless(position));
+    watched[position] = judge.may_be_endless(position);
   if (std::ranges::find(watched, true) == watched.end()) return;
 
   const Operand rounds = instrument::add_register(function, Type::b32);

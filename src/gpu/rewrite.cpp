@@ -71,8 +71,10 @@ class Gatherer {
     if (index >= source_.functions.size())
       module_.functions.push_back(
           {.name = kHelperNames.at(index - source_.functions.size()), .linkage = ptx::Linkage::external});
+    else if (rewritten_.contains(index))
+      module_.functions.push_back(std::move(rewritten_[index]));
     else
-      module_.functions.push_back(rewritten_.contains(index) ? std::move(rewritten_[index]) : source_.functions[index]);
+      module_.functions.push_back(source_.functions[index]);
     return known->second;
   }
 

@@ -125,8 +125,8 @@ void sink_address_arithmetic(std::span<const RunItem> run, const std::vector<boo
 std::vector<Stage> order_into_stages(std::span<const RunItem> run) {
   const std::vector<bool> feeds_test = find_address_arithmetic(run);
   PhaseFinder finder;
-  std::vector<uint32_t> phases;
-  for (size_t i = 0; i < run.size(); i++) phases.push_back(finder.place(run[i], feeds_test[i]));
+  std::vector<uint32_t> phases(run.size());
+  for (size_t i = 0; i < run.size(); i++) phases[i] = finder.place(run[i], feeds_test[i]);
   sink_address_arithmetic(run, feeds_test, phases);
   std::vector<Stage> stages;
   for (uint32_t i = 0; i < run.size(); i++) {

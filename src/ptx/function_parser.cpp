@@ -83,7 +83,8 @@ class FunctionParser {
     std::string directive = fmt::format(".{}", name);
     for (bool more = text_.at_digit(); more;) {
       directive += fmt::format(" {}", text_.count());
-      if ((more = text_.take(','))) directive += ',';
+      more = text_.take(',');
+      if (more) directive += ',';
     }
     function_.directives.push_back(std::move(directive));
   }

@@ -111,8 +111,8 @@ class Printer {
     out_ += variable.is_array ? " = {" : " = ";
     for (uint64_t offset = 0; offset < end; offset += element_bytes) {
       if (offset) put(", ");
-      auto address = addresses.upper_bound(offset);
-      if (address == addresses.begin() || offset - (--address)->first >= 8) {
+      const auto address = std::make_reverse_iterator(addresses.upper_bound(offset));
+      if (address == addresses.rend() || offset - address->first >= 8) {
         print_element(variable, offset, element_bytes);
       } else if (element_bytes == 8) {
         print_address_value(*address->second);

@@ -132,8 +132,9 @@ Declarator parse_declarator(Unit& unit, Space space) {
     } else if (name == "texref" || name == "surfref" || name == "samplerref") {
       variable.type = Type::b64;
       variable.attributes = fmt::format(".{}", name);
-    } else if ((variable.type = type_named(name)) == Type::none) {
-      text.fail(fmt::format("`.{}` is not a type", name));
+    } else {
+      variable.type = type_named(name);
+      if (variable.type == Type::none) text.fail(fmt::format("`.{}` is not a type", name));
     }
   }
   if (variable.type == Type::none) text.fail("a declaration has no type");
