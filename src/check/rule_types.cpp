@@ -27,9 +27,11 @@ bool has_wrong_element_size(const Target& target) {
   const std::size_t has_elements =
       (room->has_bytes - std::min(target.address - room->begin, room->has_bytes)) / element.size_bytes;
   if (span_elements > has_elements) return false;
-  // Too large: only the size keeps the call from fitting. C programs do keep complex numbers in arrays of reals.
+  // Too large: only the size keeps the call from fitting. C programs do keep complex numbers in arrays of reals, and
+  // any program may move a whole array in pieces of another size.
   if (given > element.size_bytes)
-    return room->overrun() || (element.language == host::Language::kFortran && !object.element_is_hint);
+    return room->overrun() || (element.language == host::Language::kFortran && !object.element_is_hint &&
+                               span_elements * given != has_elements * element.size_bytes);
   // Too small: the count is that of the array, and each element is cut in pieces.
   return given < element.scalar_bytes && span_elements == has_elements;
 }

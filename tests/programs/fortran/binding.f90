@@ -47,6 +47,7 @@ program binding
   rc = cublas_set_vector(80, 4, vect, 1, dev_x, 1)
   if (chosen('module-variable')) rc = cublas_set_vector(merge(80, 100, fixed), 4, vect, 1, dev_y, 1) ! @module-variable
   if (chosen('own-wrappers')) rc = cublas_own_set_vector(merge(80, 100, fixed), 4, vect, 1, dev_y, 1) ! @own-wrappers
+  if (chosen('in-pairs')) rc = cublas_set_vector(40, 8, vect, 1, dev_y, 1)
   if (chosen('allocatable')) call short_allocatable()
   if (chosen('common-block')) call common_block()
   if (chosen('host-array')) call host_array()
