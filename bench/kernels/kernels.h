@@ -187,8 +187,8 @@ KERNEL options(GLOBAL const float* spots, GLOBAL const float* strikes, GLOBAL co
   if (i >= n) return;
   const float rate = 0.02f, volatility = 0.3f, spread = volatility * sqrtf(years[i]);
   const float d = (logf(spots[i] / strikes[i]) + (rate + 0.5f * volatility * volatility) * years[i]) / spread;
-  prices[i] = spots[i] / (1 + expf(-1.702f * d)) -
-              strikes[i] * expf(-rate * years[i]) / (1 + expf(-1.702f * (d - spread)));
+  prices[i] =
+      spots[i] / (1 + expf(-1.702f * d)) - strikes[i] * expf(-rate * years[i]) / (1 + expf(-1.702f * (d - spread)));
 }
 
 #endif

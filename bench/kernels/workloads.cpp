@@ -213,9 +213,10 @@ Workload options(Size size) {
 
 const std::vector<NamedWorkload>& workloads() {
   static const std::vector<NamedWorkload> all = {
-      {"triad", triad},   {"stencil", stencil},       {"transpose", transpose}, {"matmul", matmul},
-      {"reduce", reduce}, {"scan", scan},             {"histogram", histogram}, {"spmv", spmv},
-      {"nbody", nbody},   {"mandelbrot", mandelbrot}, {"bitonic", bitonic},     {"options", options}};
+      {"triad", triad},           {"stencil", stencil}, {"transpose", transpose},
+      {"matmul", matmul},         {"reduce", reduce},   {"scan", scan},
+      {"histogram", histogram},   {"spmv", spmv},       {"nbody", nbody},
+      {"mandelbrot", mandelbrot}, {"bitonic", bitonic}, {"options", options}};
   return all;
 }
 

@@ -190,8 +190,7 @@ void WrittenBytes::write_all(Sequence newest_block) {
   if (writer_is_watched) return;
   const std::scoped_lock lock(table_->mutex);
   const Sequence covered = table_->all_written.empty() ? table_->newest_written : table_->all_written.back().second;
-  if (newest_block > covered)
-    table_->all_written.emplace_back(++table_->clock, newest_block);
+  if (newest_block > covered) table_->all_written.emplace_back(++table_->clock, newest_block);
   table_->prune();
 }
 

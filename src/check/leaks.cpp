@@ -35,7 +35,8 @@ bool is_users_code(const report::SourceLocation& location) {
 void report_leak(const Leak& leak) {
   if (!is_users_code(leak.origin.stack.location())) return;
   const host::Place& place = leak.origin.place;
-  const std::string name = place && (place.variable->is_users || place.variable->name == "this") ? fmt::format("`{}`", place.name()) : "";
+  const std::string name =
+      place && (place.variable->is_users || place.variable->name == "this") ? fmt::format("`{}`", place.name()) : "";
   report::Finding finding{.kind = report::Kind::kLeak, .severity = report::Severity::kWarning};
   if (leak.count > 1) {
     finding.message = fmt::format("{} allocations{}{}, with {} of {} in all, are never freed", leak.count,

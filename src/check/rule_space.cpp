@@ -111,9 +111,11 @@ Finding word_missing_memory(const Evidence& evidence, const Target& target) {
   const std::string need = fmt::format("{} {} {} there", "it", verb_of(*target.operand),
                                        size_words(target.operand->footprint.hull().size()));
   if (target.address == 0 && target.operand->space == Space::kHost)
-    return {.message = fmt::format("{} is given a null pointer for {}, and {}", call, parameter_words(target), need),
-            .help = "allocate the host buffer first, and check that the allocation succeeded; the data() of a std::vector is "
-                    "null until it is given a size"};
+    return {
+        .message = fmt::format("{} is given a null pointer for {}, and {}", call, parameter_words(target), need),
+        .help =
+            "allocate the host buffer first, and check that the allocation succeeded; the data() of a std::vector is "
+            "null until it is given a size"};
   if (target.address == 0)
     return {.message = fmt::format("{} is given a null pointer for {}, and {}", call, parameter_words(target), need),
             .help =
@@ -151,7 +153,8 @@ Finding word_freed_host_block(const Evidence& evidence, const Target& target, co
                   .label = fmt::format("{} points into freed host memory", parameter_words(target))};
   const report::Stack frames = block.freed_at ? host::Stack::of({&block.freed_at, 1}).user_frames() : report::Stack();
   if (frames.empty())
-    finding.help = "a library freed it, as a std::vector does when it grows or goes out of scope: take the pointer anew";
+    finding.help =
+        "a library freed it, as a std::vector does when it grows or goes out of scope: take the pointer anew";
   else
     finding.notes.push_back({"it was freed here", frames.front()});
   return finding;
@@ -170,7 +173,8 @@ bool is_in_dead_frame(const Target& target) {
 }
 
 Finding word_dead_frame(const Evidence& evidence, const Target& target) {
-  return {.message = fmt::format("{} {} a local variable of a function that has returned", evidence.call().name, verb_of(*target.operand)),
+  return {.message = fmt::format("{} {} a local variable of a function that has returned", evidence.call().name,
+                                 verb_of(*target.operand)),
           .help = "let the caller own the buffer, or return a std::vector",
           .label = fmt::format("{} points below this function's stack frame", parameter_words(target))};
 }

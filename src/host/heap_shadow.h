@@ -21,8 +21,9 @@ inline constexpr int kSmallSizeBits = 10;
 inline constexpr std::size_t kSmallCells = std::size_t{1} << (kRegionBits - kSmallGranuleBits);
 inline constexpr std::size_t kLargeCells = (1 << 16) + (1 << 10) + (1 << 4) + 1;
 
-// A small block is one word: 2 bits of its start within the granule, 2 of allocator, 10 of size, and the caller. A freed
-// block leaves its cell behind with an allocator of 0 and the caller that freed it, until another block starts there.
+// A small block is one word: 2 bits of its start within the granule, 2 of allocator, 10 of size, and the caller. A
+// freed block leaves its cell behind with an allocator of 0 and the caller that freed it, until another block starts
+// there.
 inline constexpr int kAllocatorShift = 2, kSizeShift = 4, kCallerShift = kSizeShift + kSmallSizeBits;
 inline constexpr std::uint64_t kAllocatorMask = 3 << kAllocatorShift;
 

@@ -126,8 +126,7 @@ check::Order::Resume resume_after_guard(const Fault& fault, bool by_program, boo
   // Only a write faults on a page that can be read.
   char byte = 0;
   const bool writes = fault.knows_direction() ? fault.writes() : host::peek(fault.address, &byte, 1);
-  return existing_checker()->order->host_faulted({.address = fault.address, .writes = writes}, by_program,
-                                                 can_step);
+  return existing_checker()->order->host_faulted({.address = fault.address, .writes = writes}, by_program, can_step);
 }
 
 void close_page_again(std::uintptr_t address) { existing_checker()->order->close_again(address); }

@@ -1,7 +1,6 @@
 """The CPU device's compiler and scheduler: forward progress, kernels that cannot finish, and the cache."""
 
 import pytest
-
 from harness import DEBUG, build, line_of, run
 
 SOURCE = "cpu_kernels/scheduling.cu"

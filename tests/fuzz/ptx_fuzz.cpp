@@ -1,4 +1,5 @@
-// Whatever the text, it is refused with an error or gives a valid module, which prints, and whose kernels can be analysed.
+// Whatever the text, it is refused with an error or gives a valid module, which prints, and whose kernels can be
+// analysed.
 #include <cstdint>
 #include <cstdlib>
 #include <memory>

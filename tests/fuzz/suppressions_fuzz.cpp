@@ -9,8 +9,9 @@
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace cuvet;
   const std::string text(reinterpret_cast<const char*>(data), size);
-  report::Finding finding{.kind = report::Kind::kLeak,
-                          .location = {.file = "/src/a b.cu", .line = 3, .function = "load<float>", .module = "/bin/app"}};
+  report::Finding finding{
+      .kind = report::Kind::kLeak,
+      .location = {.file = "/src/a b.cu", .line = 3, .function = "load<float>", .module = "/bin/app"}};
   try {
     for (const cli::Suppression& rule : cli::parse_suppressions(text, "input")) rule.matches(finding);
   } catch (const cli::Failure& failure) {

@@ -37,8 +37,11 @@ void for_each_caller(const LibraryCall& call) {
 // A dim3 takes two words.
 uint64_t get_parameter_buffer(const DeviceCall& arguments) {
   const auto low = [&](size_t word) { return static_cast<uint32_t>(arguments[word]); };
-  const auto size = [&](size_t word) { return instrument::Dim3{low(word), uint32_t(arguments[word] >> 32), low(word + 1)}; };
-  const auto entry = static_cast<uint32_t>((arguments[0] - function_address(0)) / (function_address(1) - function_address(0)));
+  const auto size = [&](size_t word) {
+    return instrument::Dim3{low(word), uint32_t(arguments[word] >> 32), low(word + 1)};
+  };
+  const auto entry =
+      static_cast<uint32_t>((arguments[0] - function_address(0)) / (function_address(1) - function_address(0)));
   int status = 0;
   const uint64_t buffer = arguments.children().prepare_launch(entry, {size(1), size(3), low(5)}, status);
   arguments.note(status);
@@ -70,7 +73,8 @@ void set_graph_condition(const LibraryCall& call) {
   for_each_lane_in(call.mask, [&](unsigned lane) {
     const uint64_t handle = call.operands[0][lane];
     const Mapping condition = call.launch().device->map(handle);
-    if (condition.base != handle || condition.size_bytes != sizeof(uint32_t)) return call.end_launch(Outcome::illegal_address);
+    if (condition.base != handle || condition.size_bytes != sizeof(uint32_t))
+      return call.end_launch(Outcome::illegal_address);
     *reinterpret_cast<uint32_t*>(handle + condition.offset) = call.operands[1][lane];
   });
 }

@@ -91,7 +91,7 @@ struct Program {
   uint32_t static_shared_bytes = 0;
   uint32_t bounds_count = 0;
   bool may_recurse = false;
-  bool polls = false;  // whether any operation does
+  bool polls = false;                             // whether any operation does
   std::shared_ptr<const ShadowPlan> shadow_plan;  // under Checks::all
 
   const ptx::Module& module() const { return *kernel->module; }

@@ -211,7 +211,9 @@ void BlockOrder::release(unsigned index, uint32_t lanes, Scope scope) {
 }
 
 void BlockOrder::publish(unsigned index, uint64_t address, Scope scope) {
-  const auto released = [&](size_t level) { return join(warps_[index].flags.released[level], common_.released[level]); };
+  const auto released = [&](size_t level) {
+    return join(warps_[index].flags.released[level], common_.released[level]);
+  };
   const Known in_block = released(kOfBlock);
   if (!in_block) return;
   Known& there = block_flags_[address];

@@ -2,7 +2,8 @@
 //
 // A block has one clock, which ticks at each synchronization. What barriers and __syncwarp order is a time for the
 // block and one for each warp, so the usual question is one comparison. What fences, flags, locks, named barriers and
-// mbarriers order travels as Knowledge: a sparse vector clock. The lanes of a warp pool that, which can only hide a race.
+// mbarriers order travels as Knowledge: a sparse vector clock. The lanes of a warp pool that, which can only hide a
+// race.
 #pragma once
 
 #include <array>

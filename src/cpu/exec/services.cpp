@@ -27,7 +27,8 @@ uint64_t library_service(WarpContext* context, uint32_t number, uint32_t mask, L
     block.meet(warp, number, mask, {slots, count});
   if (block.shadow()) block.shadow()->after_library(warp, number, mask, {slots, count});
   // The call may have freed a block of the heap whose bounds are cached.
-  if (operation.instruction->opcode == "call") std::fill_n(block.bounds, block.launch_state().program.bounds_count, Bounds{});
+  if (operation.instruction->opcode == "call")
+    std::fill_n(block.bounds, block.launch_state().program.bounds_count, Bounds{});
   block.leave_if_ended();
   return 0;
 }

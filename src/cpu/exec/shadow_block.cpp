@@ -13,8 +13,9 @@ namespace {
 using HazardKind = instrument::Hazard::Kind;
 
 // In the order of Hook.
-constexpr Service kShadowHooks[] = {ShadowHooks::load, ShadowHooks::store,   ShadowHooks::update,   ShadowHooks::observe,
-                                    ShadowHooks::use,  ShadowHooks::shuffle, ShadowHooks::converge, ShadowHooks::fence};
+constexpr Service kShadowHooks[] = {ShadowHooks::load,     ShadowHooks::store, ShadowHooks::update,
+                                    ShadowHooks::observe,  ShadowHooks::use,   ShadowHooks::shuffle,
+                                    ShadowHooks::converge, ShadowHooks::fence};
 
 // An mbarrier is named by a generic address or by its offset.
 uint64_t mbarrier_address(uint64_t operand) { return kSharedWindow + static_cast<uint32_t>(operand); }
@@ -132,7 +133,6 @@ void BlockShadow::meet(const WarpState& warp, std::span<const uint32_t> operatio
 
 // A copy's bytes count as written by its thread at the moment when that has waited for it.
 void BlockShadow::finish_copies(const WarpState& warp, uint32_t mask, int64_t groups_left) {
-  
   std::erase_if(copies_, [&](const Copy& copy) {
     if (copy.warp != warp.index || !(mask >> copy.lane & 1) ||
         copy.group + groups_left >= copy_groups_[warp.index * kLanes + copy.lane])
@@ -194,7 +194,8 @@ uint64_t ShadowHooks::converge(WarpContext* context, uint32_t number, uint32_t m
                                uint64_t vary) {
   const WarpState& warp = state_of(context);
 
-  warp.owner->shadow()->converge(warp, number, mask, vary != 0 ? reinterpret_cast<const uint32_t*>(slots) : nullptr, members);
+  warp.owner->shadow()->converge(warp, number, mask, vary != 0 ? reinterpret_cast<const uint32_t*>(slots) : nullptr,
+                                 members);
   return 0;
 }
 

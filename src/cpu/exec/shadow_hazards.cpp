@@ -66,7 +66,8 @@ void BlockShadow::report_race(Hazard::Kind kind, const Piece& piece, Mark mine, 
 void BlockShadow::report_copy_in_flight(const Piece& piece, Mark mine) {
   const uint32_t line = static_cast<uint32_t>(piece.address) / kLineBytes;
   if ((shared_[line].copying & piece.bytes) == 0) return;
-  const auto copy = std::ranges::find_if(copies_, [&](const Copy& c) { return c.line == line && (c.bytes & piece.bytes); });
+  const auto copy =
+      std::ranges::find_if(copies_, [&](const Copy& c) { return c.line == line && (c.bytes & piece.bytes); });
   const Mark theirs{copy->site, static_cast<uint32_t>(Deed::write), copy->warp, copy->lane, Mark::kOneLane};
   report_race(Hazard::Kind::copy_in_flight, piece, mine, {copy->bytes, 0, order_.block(), theirs},
               copy->bytes & piece.bytes);
@@ -77,17 +78,19 @@ void BlockShadow::report_divergence(Hazard::Kind kind, const WarpState& warp, un
   const std::tuple key{kind, operation, other_operation, uint64_t{0}};
   if (std::ranges::find(reported_, key) != reported_.end()) return;
   reported_.push_back(key);
-  launch_->record({.kind = kind,
-                   .first = {block_.operation(other_operation).instruction->site, thread_at(order_.block(), other_thread)},
-                   .second = {block_.operation(operation).instruction->site, block_.thread_id(warp, lane)},
-                   .mask = members});
+  launch_->record(
+      {.kind = kind,
+       .first = {block_.operation(other_operation).instruction->site, thread_at(order_.block(), other_thread)},
+       .second = {block_.operation(operation).instruction->site, block_.thread_id(warp, lane)},
+       .mask = members});
 }
 
 // An element of which any byte has been written is taken for a field beside padding.
 Poison BlockShadow::poison_of(const Access& access, const Piece& piece, Bytes unwritten, unsigned element) {
   const unsigned element_bytes = access.operation.element_bytes;
-  const SharedState* const state =
-      piece.window->kind == Window::Kind::shared ? &shared_[static_cast<uint32_t>(piece.address) / kLineBytes] : nullptr;
+  const SharedState* const state = piece.window->kind == Window::Kind::shared
+                                       ? &shared_[static_cast<uint32_t>(piece.address) / kLineBytes]
+                                       : nullptr;
   Poison poison = 0;
   for (uint32_t lanes = piece.lanes; lanes != 0; lanes &= lanes - 1) {
     const unsigned lane = std::countr_zero(lanes), thread = access.warp.index * kLanes + lane;
@@ -100,16 +103,18 @@ Poison BlockShadow::poison_of(const Access& access, const Piece& piece, Bytes un
     }
     const uint64_t object = state ? static_cast<uint32_t>(piece.window->low) : piece.window->low;
     const uint32_t location = access.operation.instruction->location;
-    auto origin = std::ranges::find_if(
-        origins_, [&](const Origin& known) { return known.location == location && known.hazard.object_base == object; });
+    auto origin = std::ranges::find_if(origins_, [&](const Origin& known) {
+      return known.location == location && known.hazard.object_base == object;
+    });
     if (origin == origins_.end()) {
       if (origins_.size() == kMostOrigins) continue;
       origins_.push_back({hazard_at(Hazard::Kind::uninitialized, piece, offset), location,
                           std::vector<uint64_t>(launch_->launch.shape.block.count())});
       origin = origins_.end() - 1;
       origin->hazard.size_bytes = element_bytes;
-      origin->hazard.first = {access.operation.instruction->site, block_.thread_id(access.warp, lane),
-                              access.operation.role == Role::load ? instrument::Access::load : instrument::Access::atomic};
+      origin->hazard.first = {
+          access.operation.instruction->site, block_.thread_id(access.warp, lane),
+          access.operation.role == Role::load ? instrument::Access::load : instrument::Access::atomic};
     }
     const uint64_t address = piece.line_address() + offset;
     if (origin->addresses[thread] == 0) origin->addresses[thread] = state ? static_cast<uint32_t>(address) : address;

@@ -9,7 +9,8 @@ struct ShadowHooks {
   static uint64_t load(WarpContext* warp, uint32_t number, uint32_t mask, Lanes* slots, uint64_t base, uint64_t form);
   static uint64_t store(WarpContext* warp, uint32_t number, uint32_t mask, Lanes* slots, uint64_t base, uint64_t form);
   static uint64_t update(WarpContext* warp, uint32_t number, uint32_t mask, Lanes* slots, uint64_t base, uint64_t form);
-  static uint64_t observe(WarpContext* warp, uint32_t number, uint32_t mask, Lanes* slots, uint64_t base, uint64_t form);
+  static uint64_t observe(WarpContext* warp, uint32_t number, uint32_t mask, Lanes* slots, uint64_t base,
+                          uint64_t form);
   static uint64_t use(WarpContext* warp, uint32_t number, uint32_t mask, Lanes* slots, uint64_t poison, uint64_t);
   static uint64_t shuffle(WarpContext* warp, uint32_t number, uint32_t mask, Lanes* slots, uint64_t poison, uint64_t);
   static uint64_t converge(WarpContext* warp, uint32_t number, uint32_t mask, Lanes* slots, uint64_t members,

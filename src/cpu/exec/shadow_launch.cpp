@@ -207,8 +207,7 @@ Region* LaunchShadow::region_of(uint64_t base, uint64_t size_bytes) {
   const std::scoped_lock lock(mutex_);
   auto found = regions_.find(base);
   if (found == regions_.end())
-    found = regions_.try_emplace(base, base, size_bytes, monitor_->facts(base), may_be_written(base, size_bytes))
-                .first;
+    found = regions_.try_emplace(base, base, size_bytes, monitor_->facts(base), may_be_written(base, size_bytes)).first;
   return found->second.size_bytes >= size_bytes ? &found->second : nullptr;
 }
 

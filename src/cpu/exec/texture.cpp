@@ -259,8 +259,8 @@ LibraryOperation find_texture_operation(const ptx::Instruction& instruction) {
   const std::vector<ptx::Operand>& operands = instruction.operands;
   if (opcode == "tex" && is_plain_sample(instruction)) {
     if (instruction.types[1] != ptx::Type::f32) return {fetch_at_integers, true};
-const bool is_plain = instruction.has("2d") && operands.size() == 2 && word_count(operands[0]) == 4;
-return {is_plain ? sample_plain_image : sample_at_floats, true};
+    const bool is_plain = instruction.has("2d") && operands.size() == 2 && word_count(operands[0]) == 4;
+    return {is_plain ? sample_plain_image : sample_at_floats, true};
   }
   if (opcode == "tld4" && is_plain_sample(instruction)) return {gather_channel, true};
   if ((opcode == "txq" || opcode == "suq") && query_index(instruction) < kTextureQueries.size() &&

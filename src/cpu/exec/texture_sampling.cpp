@@ -47,7 +47,8 @@ Neighbours neighbours_at(double position, int32_t size, Addressing mode, bool be
   if (!between) return {{addressed(floor_to_integer(position), size, mode)}};
   const int64_t fixed = floor_to_integer((position - 0.5) * kWeightOne + 0.5);
   const int64_t first = fixed >> kWeightBits;
-  return {{addressed(first, size, mode), addressed(first + 1, size, mode)}, static_cast<int32_t>(fixed & (kWeightOne - 1))};
+  return {{addressed(first, size, mode), addressed(first + 1, size, mode)},
+          static_cast<int32_t>(fixed & (kWeightOne - 1))};
 }
 
 float half_to_float(uint16_t half) {
@@ -64,7 +65,7 @@ template <class Channel, unsigned kCount>
 Texel read_channels(const Texture& texture, const std::byte* data) {
   Texel texel{};
   for (unsigned i = 0; i < kCount; ++i) {
- Channel value{};
+    Channel value{};
     std::memcpy(&value, data + i * sizeof(Channel), sizeof(Channel));
     if constexpr (sizeof(Channel) == 4) {
       texel[i] = value;
@@ -95,7 +96,8 @@ struct TexelReader {
 
   Texel operator()(int32_t x, int32_t y, int32_t z) const {
     if ((x | y | z) < 0) return border_texel(texture);
-    return read_channels<Channel, kCount>(texture, image.data + z * image.slice_pitch + y * image.row_pitch + x * sizeof(Channel) * kCount);
+    return read_channels<Channel, kCount>(
+        texture, image.data + z * image.slice_pitch + y * image.row_pitch + x * sizeof(Channel) * kCount);
   }
 };
 
@@ -120,11 +122,11 @@ std::array<Neighbours, 3> neighbours_of(const Texture& texture, const TextureIma
                                         bool between) {
   std::array<Neighbours, 3> axes{};
   axes[2].index[0] = std::clamp(point.slice, 0, image.size[2] - 1);
-  for (unsigned axis = 0; axis < point.dimensions; ++axis)
-    {
-const double scale = texture.normalized_coordinates || point.on_cube ? image.size[axis] : 1;
-axes[axis] = neighbours_at(point.position[axis] * scale + point.offset[axis], image.size[axis], texture.addressing[axis], between);
-}
+  for (unsigned axis = 0; axis < point.dimensions; ++axis) {
+    const double scale = texture.normalized_coordinates || point.on_cube ? image.size[axis] : 1;
+    axes[axis] = neighbours_at(point.position[axis] * scale + point.offset[axis], image.size[axis],
+                               texture.addressing[axis], between);
+  }
   return axes;
 }
 
@@ -154,7 +156,8 @@ Texel blend(const Reader& read, const Neighbours& x, const Neighbours& y, const 
     for (unsigned i = 0; i < sum.size(); ++i) sum[i] += weights[corner] * double{std::bit_cast<float>(texel[i])};
   }
   Texel blended{};
-  for (unsigned i = 0; i < sum.size(); ++i) blended[i] = std::bit_cast<uint32_t>(static_cast<float>(sum[i] / kWeightOne));
+  for (unsigned i = 0; i < sum.size(); ++i)
+    blended[i] = std::bit_cast<uint32_t>(static_cast<float>(sum[i] / kWeightOne));
   return blended;
 }
 
@@ -171,7 +174,8 @@ template <class Reader>
   for_each_lane_in(mask, [&](unsigned lane) {
     const auto along = [&](unsigned axis) {
       const double position = std::bit_cast<float>(static_cast<uint32_t>(words[5 + axis][lane]));
-      return neighbours_at(normalized ? position * size[axis] : position, size[axis], texture.addressing[axis], between);
+      return neighbours_at(normalized ? position * size[axis] : position, size[axis], texture.addressing[axis],
+                           between);
     };
     const Texel texel = blend(read, along(0), along(1), {});
     for (unsigned i = 0; i < 4; ++i) words[i][lane] = texel[i];

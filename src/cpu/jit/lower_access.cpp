@@ -215,7 +215,7 @@ class AccessLowering {
          ++i) {
       const Operation& later = e_.flow.operations[i];
       if (later.role == Role::library || later.role == Role::call) break;  // it may free the block
- if (!later.is_access() || later.bounds != operation_.bounds || later.instruction->guard) continue;
+      if (!later.is_access() || later.bounds != operation_.bounds || later.instruction->guard) continue;
       const int64_t distance = later.address->value - operation_.address->value;
       if (later.address->parts[0].kind == base.kind && later.address->parts[0].index == base.index &&
           distance % size_ == 0 && std::abs(distance) <= kFarthestBytes)

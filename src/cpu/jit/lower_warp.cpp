@@ -43,12 +43,12 @@ void call_library_function(Emitter& e) {
   };
   unsigned slot = call.results.size();
   for (const ptx::Operand& argument : call.arguments) {
-const uint64_t size_bytes = e.flow.function.variables[argument.index].size_bytes;
-for (unsigned start = 0; start < size_bytes; start += 8) {
-Value* word = load_local(e, e.CreateAdd(offset_of(argument), e.getInt32(start)), size_bytes - start > 4 ? 8 : 4);
-e.CreateAlignedStore(e.CreateZExt(word, e.lanes_of(e.getInt64Ty())), e.slots(slot++), llvm::Align(64));
-}
-}
+    const uint64_t size_bytes = e.flow.function.variables[argument.index].size_bytes;
+    for (unsigned start = 0; start < size_bytes; start += 8) {
+      Value* word = load_local(e, e.CreateAdd(offset_of(argument), e.getInt32(start)), size_bytes - start > 4 ? 8 : 4);
+      e.CreateAlignedStore(e.CreateZExt(word, e.lanes_of(e.getInt64Ty())), e.slots(slot++), llvm::Align(64));
+    }
+  }
   e.slots(0, slot);
   e.call_service(e.getInt64(slot), e.getInt64(0));
   for (slot = 0; const ptx::Operand& result : call.results)

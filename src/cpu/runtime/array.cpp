@@ -46,9 +46,11 @@ bool is_valid_shape(const cudaExtent& extent, unsigned flags) {
 }
 
 std::shared_ptr<Array> make_array(const cudaChannelFormatDesc* channels, const cudaExtent& extent, unsigned flags) {
-  constexpr unsigned kKnownFlags = cudaArrayLayered | cudaArraySurfaceLoadStore | cudaArrayCubemap | cudaArrayTextureGather;
+  constexpr unsigned kKnownFlags =
+      cudaArrayLayered | cudaArraySurfaceLoadStore | cudaArrayCubemap | cudaArrayTextureGather;
   forbid_during_capture();
-  auto array = std::make_shared<Array>(Array{deref(channels), format_of(*channels), extent, flags, this_thread().device});
+  auto array =
+      std::make_shared<Array>(Array{deref(channels), format_of(*channels), extent, flags, this_thread().device});
   require((flags & ~kKnownFlags) == 0 && extent.width != 0 && is_valid_shape(extent, flags));
   array->base = allocate_or_wait({.kind = BlockKind::kArray,
                                   .size_bytes = array->row_bytes() * array->rows() * array->slices(),

@@ -31,7 +31,8 @@ void record_event(Stream& stream, const std::shared_ptr<Event>& event, unsigned 
     return;
   }
   require(flags == cudaEventRecordDefault, cudaErrorIllegalState);
-  if (SharedEvent* shared = event->shared) post_brief(stream, [shared, record = ++shared->recorded] { shared->completed = record; });
+  if (SharedEvent* shared = event->shared)
+    post_brief(stream, [shared, record = ++shared->recorded] { shared->completed = record; });
   auto time = std::make_shared<Clock::time_point>();
   Fence fence = post_brief(stream, [time] { *time = Clock::now(); });
   const std::scoped_lock guard(order_lock());
@@ -54,8 +55,9 @@ void wait_for_event(Stream& stream, const std::shared_ptr<Event>& event, unsigne
   }
   const Fence fence = event->fence;
   guard.unlock();
- if (const SharedEvent* shared = event->shared) post(stream, [shared, record = shared->recorded.load()] { shared->wait_for(record); });
- if (!fence.is_reached()) post(stream, [] {}, fence);
+  if (const SharedEvent* shared = event->shared)
+    post(stream, [shared, record = shared->recorded.load()] { shared->wait_for(record); });
+  if (!fence.is_reached()) post(stream, [] {}, fence);
 }
 
 }  // namespace cuvet::cpu::runtime
@@ -69,7 +71,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
     require(event && (flags & ~(cudaEventBlockingSync | cudaEventDisableTiming | cudaEventInterprocess)) == 0);
     require((flags & cudaEventInterprocess) == 0 || (flags & cudaEventDisableTiming) != 0);
     SharedEvent* shared = (flags & cudaEventInterprocess) != 0 ? make_shared_event() : nullptr;
-*event = Events::instance().add(std::make_shared<Event>(Event{this_thread().device, flags, shared}));
+    *event = Events::instance().add(std::make_shared<Event>(Event{this_thread().device, flags, shared}));
   });
 }
 
@@ -113,7 +115,7 @@ cudaError_t cudaEventSynchronize(cudaEvent_t handle) {
     const Event event = snapshot(handle);
     forbid_during_capture();
     event.fence.wait();
-if (event.shared) event.shared->wait_for(event.shared->recorded);
+    if (event.shared) event.shared->wait_for(event.shared->recorded);
     device_at(event.device).use_results();
   });
 }

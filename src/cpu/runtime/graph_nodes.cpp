@@ -190,7 +190,8 @@ cudaError_t cudaGraphAddMemcpyNodeFromSymbol(cudaGraphNode_t* node, cudaGraph_t 
 }
 
 cudaError_t cudaGraphMemcpyNodeGetParams(cudaGraphNode_t node, cudaMemcpy3DParms* parameters) {
-  return read_node(node, cudaGraphNodeTypeMemcpy, [&](const Description& d) { deref(parameters) = d.memcpy.copyParams; });
+  return read_node(node, cudaGraphNodeTypeMemcpy,
+                   [&](const Description& d) { deref(parameters) = d.memcpy.copyParams; });
 }
 
 cudaError_t cudaGraphMemcpyNodeSetParams(cudaGraphNode_t node, const cudaMemcpy3DParms* parameters) {
@@ -295,7 +296,8 @@ cudaError_t cudaGraphAddEventRecordNode(cudaGraphNode_t* node, cudaGraph_t graph
 }
 
 cudaError_t cudaGraphEventRecordNodeGetEvent(cudaGraphNode_t node, cudaEvent_t* event) {
-  return read_node(node, cudaGraphNodeTypeEventRecord, [&](const Description& d) { deref(event) = d.eventRecord.event; });
+  return read_node(node, cudaGraphNodeTypeEventRecord,
+                   [&](const Description& d) { deref(event) = d.eventRecord.event; });
 }
 
 cudaError_t cudaGraphEventRecordNodeSetEvent(cudaGraphNode_t node, cudaEvent_t event) {

@@ -133,8 +133,8 @@ cudaError_t cudaIpcOpenEventHandle(cudaEvent_t* event, cudaIpcEventHandle_t hand
   return api([&] {
     require(event != nullptr);
     auto* shared = static_cast<SharedEvent*>(cuvet_cpu_data(pointer_to(import_range(handle.reserved))));
-    *event = Events::instance().add(std::make_shared<Event>(
-        Event{.device = this_thread().device, .flags = cudaEventInterprocess | cudaEventDisableTiming, .shared = shared}));
+    *event = Events::instance().add(std::make_shared<Event>(Event{
+        .device = this_thread().device, .flags = cudaEventInterprocess | cudaEventDisableTiming, .shared = shared}));
   });
 }
 }

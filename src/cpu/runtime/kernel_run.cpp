@@ -41,7 +41,8 @@ class Children final : public ChildLaunches {
       const std::vector<ptx::Function>& functions = module.load()->functions;
       const auto function = entry < functions.size() ? module.find_function(functions[entry].name) : nullptr;
       require(function != nullptr, cudaErrorInvalidDeviceFunction);
-      auto call = std::make_shared<KernelCall>(KernelCall{function, shape, {}, {}, parent_.device, parent_.variable_addresses});
+      auto call =
+          std::make_shared<KernelCall>(KernelCall{function, shape, {}, {}, parent_.device, parent_.variable_addresses});
       require(status_from([&] { check_limits(*call); }) == cudaSuccess, cudaErrorInvalidConfiguration);
       const std::scoped_lock guard(lock_);
       buffer = new_buffer(function->kernel->parameter_bytes);
@@ -137,8 +138,9 @@ void run_grid(const KernelCall& call, instrument::LaunchMonitor* monitor, std::v
   if (device.failure() != cudaSuccess) return;
   Children children(call);
   try {
-    const ParentLaunch launch{{call.shape, call.parameters, call.variable_addresses, &device, monitor, call.cooperative}, &children};
-device.record_failure(status_of(call.function->executable.run(launch)));
+    const ParentLaunch launch{
+        {call.shape, call.parameters, call.variable_addresses, &device, monitor, call.cooperative}, &children};
+    device.record_failure(status_of(call.function->executable.run(launch)));
   } catch (const Unsupported& error) {
     refuse_kernel(*call.function->kernel->module, error);
   } catch (const Failure& failure) {
@@ -161,7 +163,7 @@ void execute(const KernelCall& call, instrument::LaunchMonitor* monitor) {
     }
     const KernelCall& child = *std::get<0>(next);
     auto* parent = dynamic_cast<instrument::ParentMonitor*>(monitor);
-const auto child_monitor = parent ? parent->begin_child(child.function->kernel, child.shape) : nullptr;
+    const auto child_monitor = parent ? parent->begin_child(child.function->kernel, child.shape) : nullptr;
     run_grid(child, child_monitor.get(), pending);
     if (child_monitor) child_monitor->finish();
   }

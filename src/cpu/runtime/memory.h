@@ -17,7 +17,7 @@ enum class BlockKind : uint8_t {
   kGraph,     // of an allocation node
   kVariable,  // a module's
   kArray,
-  kHeap,  // behind malloc in kernels
+  kHeap,      // behind malloc in kernels
   kImported,  // from another process
   kManaged,
   kPinned,
@@ -28,11 +28,11 @@ struct Block {
   BlockKind kind = BlockKind::kDevice;
   uint64_t size_bytes = 0;
   int device = 0;
-  unsigned flags = 0;             // as given to cudaHostAlloc, cudaHostRegister or cudaMallocManaged
-  bool managed = false;           // a block of kManaged, or a __managed__ variable
-  const void* owner = nullptr;    // the driver context or the pool that it was made in
-  unsigned granted_devices = 0;   // for a pooled or graph block, a bit for each other device that may reach it
-  bool being_freed = false;       // in stream order
+  unsigned flags = 0;            // as given to cudaHostAlloc, cudaHostRegister or cudaMallocManaged
+  bool managed = false;          // a block of kManaged, or a __managed__ variable
+  const void* owner = nullptr;   // the driver context or the pool that it was made in
+  unsigned granted_devices = 0;  // for a pooled or graph block, a bit for each other device that may reach it
+  bool being_freed = false;      // in stream order
   uint64_t base = 0;
   int64_t data_offset = 0;
 

@@ -5,7 +5,8 @@ namespace cuvet::cpu::runtime {
 
 int resident_blocks(const Function& function, int threads, size_t dynamic_shared_bytes) {
   const int device = this_thread().device;
-  if (threads > kMaxThreadsPerBlock || std::cmp_greater(dynamic_shared_bytes, function.max_dynamic_shared_bytes(device))) {
+  if (threads > kMaxThreadsPerBlock ||
+      std::cmp_greater(dynamic_shared_bytes, function.max_dynamic_shared_bytes(device))) {
     return 0;
   }
   const uint64_t warps = round_up(threads, kWarpSize) / kWarpSize;

@@ -17,7 +17,7 @@ struct Operation {
   std::shared_ptr<const KernelCall> kernel;
   std::shared_ptr<Event> event;
   std::vector<std::shared_ptr<Graph>> graphs;  // a child graph, or the bodies of a conditional node
-  std::vector<cudaGraph_t> graph_handles;  // of the bodies, for the program to read
+  std::vector<cudaGraph_t> graph_handles;      // of the bodies, for the program to read
   std::shared_ptr<GraphAllocation> allocation;
 
   cudaGraphNodeType type() const { return description.type; }

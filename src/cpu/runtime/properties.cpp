@@ -14,7 +14,9 @@ constexpr int kMemoryClockKilohertz = 1'600'000;
 constexpr int kLinearTextureTexels = 1 << 28;
 
 void set_texture_limits(cudaDeviceProp& p) {
-  const auto set = []<size_t N>(int(&limits)[N], const std::array<int, N>& values) { std::ranges::copy(values, limits); };
+  const auto set = []<size_t N>(int(&limits)[N], const std::array<int, N>& values) {
+    std::ranges::copy(values, limits);
+  };
   p.maxTexture1D = 131072;
   p.maxTexture1DMipmap = p.maxTextureCubemap = p.maxSurface1D = p.maxSurfaceCubemap = 32768;
   set(p.maxTexture2D, {131072, 65536});

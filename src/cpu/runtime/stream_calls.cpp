@@ -17,8 +17,8 @@ void call_back(absl::FunctionRef<void()> callback) {
 
 // A stream that only joined one may go while the capture goes on.
 bool began_capture(const Stream& stream) {
-const std::scoped_lock guard(order_lock());
-return stream.capturing && stream.captured.capture->streams.front().get() == &stream;
+  const std::scoped_lock guard(order_lock());
+  return stream.capturing && stream.captured.capture->streams.front().get() == &stream;
 }
 
 void check_stream_attribute(cudaLaunchAttributeID attribute) {
@@ -71,7 +71,7 @@ cudaError_t cudaStreamCreate(cudaStream_t* stream) { return cudaStreamCreateWith
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   return api([&] {
     cudaGraph_t abandoned = nullptr;
-if (began_capture(*Streams::instance().find(stream))) {
+    if (began_capture(*Streams::instance().find(stream))) {
       const cudaError_t last_error = cudaPeekAtLastError();
       if (cudaStreamEndCapture(stream, &abandoned) == cudaSuccess) cudaGraphDestroy(abandoned);
       this_thread().last_error = last_error;

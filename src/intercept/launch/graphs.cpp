@@ -89,7 +89,8 @@ int set_kernel_of_executable(const CallSite& at, CUgraphExec executable, CUgraph
   return status;
 }
 
-int set_child_of_executable(const CallSite& at, CUgraphExec executable, CUgraphNode node, absl::FunctionRef<int()> forward) {
+int set_child_of_executable(const CallSite& at, CUgraphExec executable, CUgraphNode node,
+                            absl::FunctionRef<int()> forward) {
   forget_graph_memory(executable, node);
   const int status = forward();
   if (status == 0 && kernels_run_on_gpu())

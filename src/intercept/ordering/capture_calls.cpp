@@ -24,9 +24,9 @@ template <class Forward>
 int instantiate_graph(const CallSite& at, cudaGraphExec_t* executable, cudaGraph_t graph, Forward& forward) {
   const auto with_twins = [&] { return instantiate_with_twins(at.checker, at.api, executable, graph, forward); };
   return with_handles(at, {}, with_twins, [&] {
- at.checker.order->instantiate(graph, *executable);
- remember_graph_memory(at, *executable, graph);
-});
+    at.checker.order->instantiate(graph, *executable);
+    remember_graph_memory(at, *executable, graph);
+  });
 }
 
 template <class Forward>

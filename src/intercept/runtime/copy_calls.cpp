@@ -19,8 +19,10 @@ check::Call describe_linear_fill(const CallSite& at, const void* pointer, int va
   check::Call call = describe_fill(at, "devPtr", pointer, size_bytes);
   if (value <= 1 || (size_bytes != 0 && (value <= UCHAR_MAX || size_bytes > UCHAR_MAX))) return call;
   const check::BlockRef block = at.checker.state.blocks.find(check::address_of(pointer));
-  if (block && block->base == check::address_of(pointer) && block->size_bytes == static_cast<std::size_t>(value) && value != UCHAR_MAX)
-    call.reject(fmt::format("{} is told to set {} bytes to the value {}, which is the size of the allocation", at.name, size_bytes, value),
+  if (block && block->base == check::address_of(pointer) && block->size_bytes == static_cast<std::size_t>(value) &&
+      value != UCHAR_MAX)
+    call.reject(fmt::format("{} is told to set {} bytes to the value {}, which is the size of the allocation", at.name,
+                            size_bytes, value),
                 "the value and the size are swapped: the size comes last");
   return call;
 }

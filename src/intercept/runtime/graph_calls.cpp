@@ -37,7 +37,8 @@ template <class Parameters>
 check::Call describe_change(const CallSite& at, void* executable, void* node, const Parameters* p) {
   forget_graph_memory(executable, node);
   if (p && static_cast<int>(p->type) == cudaGraphNodeTypeKernel && report::settings().device == report::Device::kGpu)
-    report::unchecked("a kernel node of an executable graph", "it was changed in a generic way; cudaGraphExecKernelNodeSetParams keeps it checked");
+    report::unchecked("a kernel node of an executable graph",
+                      "it was changed in a generic way; cudaGraphExecKernelNodeSetParams keeps it checked");
   return describe_node(at, p);
 }
 
@@ -61,7 +62,8 @@ int add_node(const CallSite& at, const Parameters* p, Forward& forward) {
   CUVET_PLAIN(set, (cudaGraphNode_t node, CUVET_UNPARENTHESIZED parameters), (node, CUVET_UNPARENTHESIZED arguments),  \
               __VA_ARGS__)                                                                                             \
   CUVET_PLAIN(set_in_executable, (cudaGraphExec_t executable, cudaGraphNode_t node, CUVET_UNPARENTHESIZED parameters), \
-              (executable, node, CUVET_UNPARENTHESIZED arguments), (forget_graph_memory(executable, node), __VA_ARGS__))
+              (executable, node, CUVET_UNPARENTHESIZED arguments),                                                     \
+              (forget_graph_memory(executable, node), __VA_ARGS__))
 
 CUVET_NODE_CALLS(cudaGraphAddMemcpyNode, cudaGraphMemcpyNodeSetParams, cudaGraphExecMemcpyNodeSetParams,
                  (const cudaMemcpy3DParms* p), (p), describe_copy(at.in_graph(), p))
@@ -101,26 +103,30 @@ CUVET_PLAIN(cuGraphMemsetNodeSetParams, (CUgraphNode node, const CUDA_MEMSET_NOD
             describe_fill_node(at.in_graph(), p))
 CUVET_PLAIN(cuGraphExecMemsetNodeSetParams,
             (CUgraphExec executable, CUgraphNode node, const CUDA_MEMSET_NODE_PARAMS* p, CUcontext context),
-            (executable, node, p, context), (forget_graph_memory(executable, node), describe_fill_node(at.in_graph(), p)))
+            (executable, node, p, context),
+            (forget_graph_memory(executable, node), describe_fill_node(at.in_graph(), p)))
 CUVET_PLAIN(cuGraphAddMemAllocNode, (CUVET_NEW_NODE, CUDA_MEM_ALLOC_NODE_PARAMS* p),
             (node, graph, dependencies, dependency_count, p),
             on_success(at, at.call(output("phGraphNode", node)), forward, [&] { record_allocation_node(at, *p); }))
 
 // CUDA 12 has no `edges`, so there the parameters arrive in the place of `count`.
 CUVET_PLAIN(cudaGraphAddNode,
-            (cudaGraphNode_t * node, cudaGraph_t graph, const cudaGraphNode_t* dependencies, const cudaGraphEdgeData* edges, size_t count, cudaGraphNodeParams* p),
+            (cudaGraphNode_t * node, cudaGraph_t graph, const cudaGraphNode_t* dependencies,
+             const cudaGraphEdgeData* edges, size_t count, cudaGraphNodeParams* p),
             (node, graph, dependencies, edges, count, p),
-            add_node(at, runtime_major_version() < 13 ? static_cast<cudaGraphNodeParams*>(pointer_to(count)) : p, forward))
+            add_node(at, runtime_major_version() < 13 ? static_cast<cudaGraphNodeParams*>(pointer_to(count)) : p,
+                     forward))
 CUVET_PLAIN(cuGraphAddNode,
-            (CUgraphNode * node, CUgraph graph, const CUgraphNode* dependencies, const CUgraphEdgeData* edges, size_t count, CUgraphNodeParams* p),
+            (CUgraphNode * node, CUgraph graph, const CUgraphNode* dependencies, const CUgraphEdgeData* edges,
+             size_t count, CUgraphNodeParams* p),
             (node, graph, dependencies, edges, count, p), add_node(at, p, forward))
 CUVET_PLAIN(cudaGraphNodeSetParams, (cudaGraphNode_t node, cudaGraphNodeParams* p), (node, p), describe_node(at, p))
 CUVET_PLAIN(cuGraphNodeSetParams, (CUgraphNode node, CUgraphNodeParams* p), (node, p), describe_node(at, p))
-CUVET_PLAIN(cudaGraphNodeSetEnabled, (cudaGraphExec_t executable, cudaGraphNode_t node, unsigned enabled), (executable, node, enabled),
-            (forget_graph_memory(executable, node), at.call()))
-CUVET_PLAIN(cuGraphNodeSetEnabled, (CUgraphExec executable, CUgraphNode node, unsigned enabled), (executable, node, enabled),
- (forget_graph_memory(executable, node), at.call()))
-CUVET_PLAIN(cudaGraphExecNodeSetParams, (cudaGraphExec_t executable, cudaGraphNode_t node, cudaGraphNodeParams* p), (executable, node, p),
-            describe_change(at, executable, node, p))
-CUVET_PLAIN(cuGraphExecNodeSetParams, (CUgraphExec executable, CUgraphNode node, CUgraphNodeParams* p), (executable, node, p),
-            describe_change(at, executable, node, p))
+CUVET_PLAIN(cudaGraphNodeSetEnabled, (cudaGraphExec_t executable, cudaGraphNode_t node, unsigned enabled),
+            (executable, node, enabled), (forget_graph_memory(executable, node), at.call()))
+CUVET_PLAIN(cuGraphNodeSetEnabled, (CUgraphExec executable, CUgraphNode node, unsigned enabled),
+            (executable, node, enabled), (forget_graph_memory(executable, node), at.call()))
+CUVET_PLAIN(cudaGraphExecNodeSetParams, (cudaGraphExec_t executable, cudaGraphNode_t node, cudaGraphNodeParams* p),
+            (executable, node, p), describe_change(at, executable, node, p))
+CUVET_PLAIN(cuGraphExecNodeSetParams, (CUgraphExec executable, CUgraphNode node, CUgraphNodeParams* p),
+            (executable, node, p), describe_change(at, executable, node, p))

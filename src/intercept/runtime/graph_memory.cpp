@@ -43,13 +43,16 @@ void collect_uses(const check::Blocks& blocks, cudaGraph_t graph, void* outer_no
     };
     cudaGraphNodeType type = cudaGraphNodeTypeEmpty;
     CUVET_BACKEND(cudaGraphNodeGetType)(node, &type);
-    if (cudaMemcpy3DParms copy{}; type == cudaGraphNodeTypeMemcpy && CUVET_BACKEND(cudaGraphMemcpyNodeGetParams)(node, &copy) == cudaSuccess) {
+    if (cudaMemcpy3DParms copy{};
+        type == cudaGraphNodeTypeMemcpy && CUVET_BACKEND(cudaGraphMemcpyNodeGetParams)(node, &copy) == cudaSuccess) {
       add("copies to", copy.dstPtr.ptr);
       add("copies from", copy.srcPtr.ptr);
     }
-    if (cudaMemsetParams fill{}; type == cudaGraphNodeTypeMemset && CUVET_BACKEND(cudaGraphMemsetNodeGetParams)(node, &fill) == cudaSuccess)
+    if (cudaMemsetParams fill{};
+        type == cudaGraphNodeTypeMemset && CUVET_BACKEND(cudaGraphMemsetNodeGetParams)(node, &fill) == cudaSuccess)
       add("fills", fill.dst);
-    if (cudaGraph_t child = nullptr; type == cudaGraphNodeTypeGraph && CUVET_BACKEND(cudaGraphChildGraphNodeGetGraph)(node, &child) == cudaSuccess)
+    if (cudaGraph_t child = nullptr;
+        type == cudaGraphNodeTypeGraph && CUVET_BACKEND(cudaGraphChildGraphNodeGetGraph)(node, &child) == cudaSuccess)
       collect_uses(blocks, child, owner, uses);
   }
 }
@@ -90,10 +93,12 @@ int judge_graph_launch(const CallSite& at, void* executable) {
   }
   const auto word = [&] {
     const check::AddressDescription block = check::describe(stale.block, stale.block->base);
-    return report::Finding{.message = fmt::format("{} runs a graph that {} {} after it was freed", at.name, stale.action, block.subject),
-                           .help = "a graph keeps the addresses that it was built with: free the memory after the last launch, "
-                                   "or update the graph with the new pointers",
-                           .notes = block.notes};
+    return report::Finding{
+        .message = fmt::format("{} runs a graph that {} {} after it was freed", at.name, stale.action, block.subject),
+        .help =
+            "a graph keeps the addresses that it was built with: free the memory after the last launch, "
+            "or update the graph with the new pointers",
+        .notes = block.notes};
   };
   constexpr report::Kind kKind = report::Kind::kUseAfterFree;
   check::raise({.kind = kKind, .cause = report::site(kKind, stale.block->allocated), .word = word});

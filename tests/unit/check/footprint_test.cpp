@@ -28,7 +28,8 @@ ByteSet bytes_of(const Footprint& footprint) {
 
 Modelled random_footprint(std::mt19937& random) {
   const auto pick = [&](int low, int high) { return std::uniform_int_distribution(low, high)(random); };
-  const int size = 1 << pick(0, 2), m = pick(0, 5), n = pick(0, 5), kl = pick(0, 3), ku = pick(0, 3), extra = pick(0, 2);
+  const int size = 1 << pick(0, 2), m = pick(0, 5), n = pick(0, 5), kl = pick(0, 3), ku = pick(0, 3),
+            extra = pick(0, 2);
   const bool upper = pick(0, 1) != 0, unit = pick(0, 1) != 0;
   const Half half = upper ? Half::kUpper : Half::kLower;
   const Diagonal diagonal = unit ? Diagonal::kUnit : Diagonal::kStored;
@@ -49,17 +50,20 @@ Modelled random_footprint(std::mt19937& random) {
     case 1:
       return model(matrix(size, m, n, m + extra), m, [&](int i, int j) { return i + j * (m + extra); });
     case 2:
-      return model(triangle(size, n, n + extra, half, diagonal), n, [&](int i, int j) { return in_half(i, j) ? i + j * (n + extra) : -1; });
+      return model(triangle(size, n, n + extra, half, diagonal), n,
+                   [&](int i, int j) { return in_half(i, j) ? i + j * (n + extra) : -1; });
     case 3:
-      return model(band(size, m, n, kl, ku, kl + ku + 1 + extra), m,
-                   [&](int i, int j) { return i >= j - ku && i <= j + kl ? ku + i - j + j * (kl + ku + 1 + extra) : -1; });
+      return model(band(size, m, n, kl, ku, kl + ku + 1 + extra), m, [&](int i, int j) {
+        return i >= j - ku && i <= j + kl ? ku + i - j + j * (kl + ku + 1 + extra) : -1;
+      });
     case 4:
       return model(triangular_band(size, n, kl, kl + 1 + extra, half, diagonal), n, [&](int i, int j) {
         return in_half(i, j) && std::abs(i - j) <= kl ? (upper ? kl : 0) + i - j + j * (kl + 1 + extra) : -1;
       });
     default:
-      return model(packed(size, n, half, diagonal), n,
-                   [&](int i, int j) { return !in_half(i, j) ? -1 : upper ? i + j * (j + 1) / 2 : i + (2 * n - j - 1) * j / 2; });
+      return model(packed(size, n, half, diagonal), n, [&](int i, int j) {
+        return !in_half(i, j) ? -1 : upper ? i + j * (j + 1) / 2 : i + (2 * n - j - 1) * j / 2;
+      });
   }
 }
 

@@ -19,9 +19,11 @@ BlockRef add_block(Blocks& blocks, Address base, std::size_t size_bytes, std::si
   return blocks.add(block);
 }
 
-std::size_t count_bytes(const Contents& contents, const Block& block, Content::State state, Element type = Element::kUntyped) {
-  const auto match = contents.find(block, 0, bytes(block.size_bytes),
-                                   [&](const Content& content, Span) { return content.state == state && content.type == type; });
+std::size_t count_bytes(const Contents& contents, const Block& block, Content::State state,
+                        Element type = Element::kUntyped) {
+  const auto match = contents.find(block, 0, bytes(block.size_bytes), [&](const Content& content, Span) {
+    return content.state == state && content.type == type;
+  });
   return match ? match->total_bytes : 0;
 }
 
@@ -76,7 +78,8 @@ TEST(Contents, FollowsWritesAndCopiesByteForByte) {
       }
     }
     for (std::size_t at = 0; at < kSize; ++at)
-      ASSERT_TRUE(contents.find(*block, at, bytes(1), [&](const Content& content, Span) { return content == model[at]; }))
+      ASSERT_TRUE(
+          contents.find(*block, at, bytes(1), [&](const Content& content, Span) { return content == model[at]; }))
           << "round " << round << ", byte " << at;
   }
 }

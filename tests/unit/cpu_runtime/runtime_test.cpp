@@ -52,10 +52,13 @@ TEST(CpuRuntime, BoxCopyTouchesExactlyItsBox) {
   for (int round = 0; round < 200; ++round) {
     const cudaExtent size{1 + random() % kSide, 1 + random() % kSide, 1 + random() % kSide};
     const auto corner = [&] {
-      return cudaPos{random() % (kSide + 1 - size.width), random() % (kSide + 1 - size.height), random() % (kSide + 1 - size.depth)};
+      return cudaPos{random() % (kSide + 1 - size.width), random() % (kSide + 1 - size.height),
+                     random() % (kSide + 1 - size.depth)};
     };
     const cudaPos from = corner(), to = corner();
-    const cudaMemcpy3DParms copy{nullptr, from, {&source, kSide, kSide, kSide}, nullptr, to, {device, kSide, kSide, kSide}, size, cudaMemcpyDefault};
+    const cudaMemcpy3DParms copy{
+        nullptr,          from, {&source, kSide, kSide, kSide}, nullptr, to, {device, kSide, kSide, kSide}, size,
+        cudaMemcpyDefault};
     ASSERT_EQ(cudaMemset(device, 0, sizeof(Cube)), cudaSuccess);
     ASSERT_EQ(cudaMemcpy3D(&copy), cudaSuccess);
     ASSERT_EQ(cudaMemcpy(&got, device, sizeof(Cube), cudaMemcpyDeviceToHost), cudaSuccess);
@@ -93,8 +96,9 @@ TEST(CpuRuntime, LegacyStreamOrdersTheWorkOfManyThreads) {
       threads.emplace_back([&] {
         for (int round = 1; round <= kRounds; ++round) {
           cuvet_cpu_enqueue(cudaStreamPerThread, [&] { ++count; }, Completion::kQueued);
-          cuvet_cpu_enqueue(nullptr, [&, round] { in_order += count == round ? 1 : 0; },
-                            round % 7 == 0 ? Completion::kDone : Completion::kQueued);
+          cuvet_cpu_enqueue(
+              nullptr, [&, round] { in_order += count == round ? 1 : 0; },
+              round % 7 == 0 ? Completion::kDone : Completion::kQueued);
         }
       });
     }
@@ -110,15 +114,15 @@ TEST(CpuRuntime, PropertiesHaveTheLayoutOfCuda12) {
   ASSERT_EQ(cudaGetDeviceProperties_v2(words.data(), 0), cudaSuccess);
   const auto at = [&](size_t offset) { return words[offset / sizeof(int)]; };
   EXPECT_EQ(at(348), 1000000);  // clockRate
-  EXPECT_EQ(at(360), 8);  // major
-  EXPECT_EQ(at(388), 8);  // multiProcessorCount
-  EXPECT_EQ(at(420), 131072);  // maxTexture2D
-  EXPECT_EQ(at(568), 512);  // surfaceAlignment
-  EXPECT_EQ(at(612), 256);  // memoryBusWidth
-  EXPECT_EQ(at(648), 65536);  // regsPerMultiprocessor
-  EXPECT_EQ(at(688), 1);  // cooperativeLaunch
-  EXPECT_EQ(at(696), 166912);  // sharedMemPerBlockOptin
-  EXPECT_EQ(at(744), 1);  // memoryPoolsSupported
+  EXPECT_EQ(at(360), 8);        // major
+  EXPECT_EQ(at(388), 8);        // multiProcessorCount
+  EXPECT_EQ(at(420), 131072);   // maxTexture2D
+  EXPECT_EQ(at(568), 512);      // surfaceAlignment
+  EXPECT_EQ(at(612), 256);      // memoryBusWidth
+  EXPECT_EQ(at(648), 65536);    // regsPerMultiprocessor
+  EXPECT_EQ(at(688), 1);        // cooperativeLaunch
+  EXPECT_EQ(at(696), 166912);   // sharedMemPerBlockOptin
+  EXPECT_EQ(at(744), 1);        // memoryPoolsSupported
   EXPECT_EQ(at(1032), -7);
 }
 
