@@ -135,7 +135,10 @@ std::optional<Objection> check_row_pointers(const Evidence& evidence, const Targ
   const std::optional<RowTable> table = find_row_table(evidence, target, *room_of(target));
   if (!table) return std::nullopt;
   constexpr report::Kind kKind = report::Kind::kPointerArrayAsMatrix;
-  return Objection{kKind, &target, report::site(kKind, target.address, target.object->place.variable),
+  // An optimiser may describe a variable-length array at one call and not at the next.
+  const bool is_named = target.object->storage != host::Object::Storage::kFrame;
+  return Objection{kKind, &target,
+                   report::site(kKind, target.address, is_named ? target.object->place.variable : nullptr),
                    [&evidence, &target, table] { return word_row_table(evidence, target, *table); }, true};
 }
 

@@ -68,7 +68,9 @@ void for_each_slot_over(const Frame& frame, std::uintptr_t address, Visit visit)
     if (!begin || *begin > address || *begin < frame.sp()) continue;
     const auto size = slot.bounds.empty() ? std::optional(slot.fixed_bytes) : slot.size_bytes(frame);
     // An optimiser may keep the start of a variable-length array, but not its length.
-    if (!size.value_or(0) && *begin == address && slot.in_scope) visit(slot, address, address);
+    // In Fortran a length of 0 is real, and such an array shares its address with the next.
+    const bool unsized = !size || (*size == 0 && slot.variable->type->language != Language::kFortran);
+    if (unsized && *begin == address && slot.in_scope) visit(slot, address, address);
     if (size && address - *begin < *size && (slot.bounds.empty() || *size <= frame.cfa() - *begin))
       visit(slot, *begin, *begin + *size);
   }
