@@ -14,7 +14,8 @@ namespace {
 constexpr std::size_t kNearBytes = 512;
 
 bool is_in_users_words(const host::Place& place) {
-  return place && (place.variable->is_users || place.variable->name == "this");
+  // A bare `this` is a library's object, such as the one in which std::thread keeps a lambda.
+  return place && (place.variable->is_users || (place.variable->name == "this" && place.name() != "this"));
 }
 
 // Whether the variable given to the allocator was only a helper's, which has since returned the pointer.

@@ -147,11 +147,13 @@ void Context::prepare_heap() {
 }
 
 void Context::deepen_stack() {
+  constexpr size_t kFrameGrowth = 4;  // with its checks, a small recursive frame grows from 32 bytes to 72
   constexpr size_t kChecksBytes = 512;
   const std::scoped_lock lock(mutex_);
   size_t bytes = 0;
   if (CUVET_DRIVER(cuCtxGetLimit)(&bytes, CU_LIMIT_STACK_SIZE) != CUDA_SUCCESS || bytes == stack_bytes_) return;
-  require_success(CUVET_DRIVER(cuCtxSetLimit)(CU_LIMIT_STACK_SIZE, 2 * bytes + kChecksBytes), "make its stack deeper");
+  require_success(CUVET_DRIVER(cuCtxSetLimit)(CU_LIMIT_STACK_SIZE, kFrameGrowth * bytes + kChecksBytes),
+                  "make its stack deeper");
   CUVET_DRIVER(cuCtxGetLimit)(&stack_bytes_, CU_LIMIT_STACK_SIZE);
 }
 

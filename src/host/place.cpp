@@ -59,11 +59,8 @@ Path follow(const Place& place, bool spell) {
       offset %= element->size_bytes;
       path.type = element;
     } else if (const Member* member = member_at(*path.type, offset)) {
-      // GCC describes a lambda's captures as members of `this`, with two underscores before their names.
-      const bool is_capture = path.text == "this" && member->name.starts_with("__");
-      spell &= is_capture || !is_internal(*member);
-      if (spell && !member->name.empty())
-        path.text += std::exchange(next_separator, separator) + member->name.substr(is_capture ? 2 : 0);
+      spell &= !is_internal(*member);
+      if (spell && !member->name.empty()) path.text += std::exchange(next_separator, separator) + member->name;
       offset -= member->offset;
       path.type = member->type;
     } else {
