@@ -48,7 +48,7 @@ Buffer words(size_t count) { return allocate(count * 4); }
 
 // Compares every `stride`th element; a stride above 1 is for references that cost more than the kernel's run.
 template <class Reference>
-bool matches(const Buffer& output, Reference expected, size_t stride = 1, double tolerance = 1e-4) {
+bool matches(const Buffer& output, const Reference& expected, size_t stride = 1, double tolerance = 1e-4) {
   const std::vector<float> actual = download<float>(output);
   for (size_t i = 0; i < actual.size(); i += stride) {
     const double value = expected(i);

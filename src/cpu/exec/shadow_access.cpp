@@ -148,7 +148,8 @@ template <class Visit>
       const uint32_t some = fitting >= kLanes ? lanes >> lane : lanes >> lane & ((1U << fitting) - 1);
       const Bytes bytes = step == 0 ? Bytes{(uint64_t{1} << size) - 1} : spread_lanes(some, step, size);
       visit(Piece{window, address, some << lane, step, size, bytes << offset});
-      if ((lanes &= ~(some << lane)) == 0) break;
+      lanes &= ~(some << lane);
+      if (lanes == 0) break;
       address += uint64_t{std::countr_zero(lanes) - lane} * step;
       lane = std::countr_zero(lanes);
     }
@@ -302,7 +303,7 @@ void BlockShadow::stop_watching_if_written(const Access& access) {
     if (theirs == Deed::swap || (is_update(theirs) && deed != Deed::read)) continue;
     // The reader may be one of those that wrote this value.
     if (theirs == Deed::agreed_write && (same_warp || !same_block)) continue;
-    if (by_volatile && !(shared && same_warp && !order_.has_fenced(mark.warp))) continue;
+    if (by_volatile && (!shared || !same_warp || order_.has_fenced(mark.warp))) continue;
     if (const Bytes racing = order_.unordered(old, mark, old.bytes & piece.bytes))
       report_race(by_volatile ? RaceKind::lockstep : RaceKind::race, piece.copy(), mark, old, racing);
   }
@@ -509,7 +510,8 @@ inline uint32_t BlockShadow::store_scattered_shared(const Access& access, uint32
 }
 
 [[gnu::noinline]] void BlockShadow::store(const Access& access, uint32_t mask) {
-  if ((mask = store_scattered_shared(access, mask)) == 0) return;
+  mask = store_scattered_shared(access, mask);
+  if (mask == 0) return;
   const Deed deed = access.watch.deed;
   const StoredValues values(access.operation, access.slots);
   Poison poison = 0;

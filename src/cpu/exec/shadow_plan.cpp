@@ -76,7 +76,7 @@ bool is_barrier_of_all(const Operation& operation) {
 bool stores_an_extreme(const Program& program, size_t number) {
   constexpr size_t kLookBack = 16;
   const ptx::Operand& value = program.operations[number].instruction->operands[1];
-  for (size_t at = number; value.kind == ptx::Operand::Kind::reg && at-- > 0 && number - at <= kLookBack;)
+  for (size_t at = number - 1; value.kind == ptx::Operand::Kind::reg && at < number && number - at <= kLookBack; --at)
     if (const ptx::Instruction& earlier = *program.operations[at].instruction;
         program.operations[at].writes_first_operand && earlier.operands[0].kind == value.kind &&
         earlier.operands[0].index == value.index)
@@ -92,7 +92,7 @@ AddressKey address_key(const Program& program, size_t number) {
   const Operation& access = program.operations[number];
   const ptx::Operand* base = access.address->parts.data();
   int64_t offset = access.address->value;
-  for (size_t at = number; at-- > 0 && number - at <= kLookBack && base->kind == ptx::Operand::Kind::reg;) {
+  for (size_t at = number - 1; at < number && number - at <= kLookBack && base->kind == ptx::Operand::Kind::reg; --at) {
     const ptx::Instruction& earlier = *program.operations[at].instruction;
     if (program.operations[at].function != access.function) break;
     if (!program.operations[at].writes_first_operand || earlier.operands[0].kind != base->kind ||

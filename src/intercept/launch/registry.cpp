@@ -50,7 +50,7 @@ std::string why_ptx_does_not_serve(const ptx::Image& image, unsigned architectur
   const ptx::FatbinEntry* text = ptx::choose_ptx(image.own, architecture);
   const std::string remedy =
       fmt::format("build it with -arch=sm_{0} (CMake: CMAKE_CUDA_ARCHITECTURES={0}, without -real)", architecture);
-  const std::string no_ptx = "its binary holds no PTX for this GPU; " + remedy;
+  std::string no_ptx = "its binary holds no PTX for this GPU; " + remedy;
   for (const ptx::Fatbin& unit : image.units)
     if (const ptx::FatbinEntry* of_unit = ptx::choose_ptx(unit, architecture); of_unit && !text) text = of_unit;
   if (!text) return no_ptx;

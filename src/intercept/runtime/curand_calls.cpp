@@ -3,6 +3,7 @@
 #include <curand.h>
 
 #include <mutex>
+#include <type_traits>
 
 #include "intercept/runtime/entry_point.h"
 
@@ -79,12 +80,13 @@ CUVET_PLAIN(curandCreateGeneratorHost, (curandGenerator_t * made, curandRngType_
 CUVET_PLAIN(curandSetStream, (curandGenerator_t generator, cudaStream_t stream), (generator, stream),
             set_generator_stream(at, generator, stream, forward))
 
-#define CUVET_UNIFORM(name, Number)                                                                   \
-  CUVET_PLAIN(name, (curandGenerator_t generator, Number * to, size_t count), (generator, to, count), \
-              describe_generation(at, generator, to, count))
-#define CUVET_NORMAL(name, Number)                                                                           \
-  CUVET_PLAIN(name, (curandGenerator_t generator, Number * to, size_t count, Number mean, Number deviation), \
-              (generator, to, count, mean, deviation), describe_generation(at, generator, to, count))
+#define CUVET_UNIFORM(name, Number)                                                             \
+  CUVET_PLAIN(name, (curandGenerator_t generator, std::add_pointer_t<Number> to, size_t count), \
+              (generator, to, count), describe_generation(at, generator, to, count))
+#define CUVET_NORMAL(name, Number)                                                                                     \
+  CUVET_PLAIN(                                                                                                         \
+      name, (curandGenerator_t generator, std::add_pointer_t<Number> to, size_t count, Number mean, Number deviation), \
+      (generator, to, count, mean, deviation), describe_generation(at, generator, to, count))
 
 CUVET_UNIFORM(curandGenerate, unsigned)
 CUVET_UNIFORM(curandGenerateLongLong, unsigned long long)
