@@ -32,7 +32,7 @@ class Registers {
 // operand and read the others.
 bool is_arithmetic(const ptx::Instruction& instruction);
 
-// Emits straight-line code; it may call LLVM's intrinsics, and C functions of libm and SLEEF by name. Returns false for
+// Emits straight-line code; it may call LLVM's intrinsics, and C functions of libm by name. Returns false for
 // a form that is not supported.
 bool lower_arithmetic(const ptx::Instruction& instruction, Registers& registers);
 
