@@ -18,9 +18,7 @@ include(cmake/targets.cmake)
 
 # Lowest first: a folder includes only from those before it.
 foreach(part report host ptx instrument check blas gpu cpu/exec cpu/jit cpu/runtime cpu/cublas intercept cli fortran)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${part}/CMakeLists.txt)
-    add_subdirectory(src/${part})
-  endif()
+  add_subdirectory(src/${part})
 endforeach()
 
 if(CUVET_TESTS)
