@@ -270,6 +270,7 @@ int allocate(Checker& checker, const AllocationRequest& request, absl::FunctionR
   int status = forward(extra);
   if (status == kOutOfMemoryStatus && !inspection.reported) {
     if (checker.state.quarantine.release_all(checker.back_end)) status = forward(extra);
+    if (status == kOutOfMemoryStatus && checker.back_end.yield_shadows()) status = forward(extra);
     if (status == kOutOfMemoryStatus && extra != 0) status = forward(extra = 0);
     if (status == 0 && !had_error) checker.back_end.clear_error(request.api);
   }

@@ -43,6 +43,11 @@ class BackEnd {
   // The same for one that was freed in a stream. It declines if work may still use it, and waits for no other work.
   virtual bool release_without_waiting(const Allocation& /*allocation*/, void* /*ticket*/) { return false; }
 
+  // What the checks of kernels hold of the current device's memory, and a way to make them give it up, which waits for
+  // the device. That returns whether they held any.
+  virtual size_t shadow_bytes() { return 0; }
+  virtual bool yield_shadows() { return false; }
+
   // The pool that cudaMallocAsync takes from, or null.
   virtual const void* current_pool(Api /*api*/) { return nullptr; }
   // The id of the capture that the stream is in, or 0.

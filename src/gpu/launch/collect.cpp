@@ -317,7 +317,10 @@ void device_has_finished() {
   Context::for_each([&](const Context&) { has_context = true; });
   if (!has_context) return;
   collect_violations();
-  if (Context* context = Context::existing()) context->red_zones.verify_recent();
+  if (Context* context = Context::existing()) {
+    context->red_zones.verify_recent();
+    context->shadows.trim();
+  }
   collect_kernel_times();
   report::clear_pending_launches();
 }

@@ -155,6 +155,7 @@ void Context::open(unsigned long long new_id) {
   require_success(CUVET_DRIVER(cuCtxGetDevice)(&device), "name the device");
   is_primary_ = is_primary_of(device, handle);
   log.open();
+  shadows.open();
   has_explained_fault = false;
   state = allocate(sizeof(DeviceState));
   write(state + offsetof(DeviceState, mailbox), &mapped, sizeof mapped);

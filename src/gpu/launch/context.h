@@ -12,6 +12,7 @@
 #include "gpu/launch/driver.h"
 #include "gpu/launch/launch_log.h"
 #include "gpu/launch/red_zone_watch.h"
+#include "gpu/launch/shadow_memory.h"
 #include "gpu/rewrite/abi.h"
 
 namespace cuvet::gpu {
@@ -94,6 +95,7 @@ class Context {
   Mailbox& mailbox;
   LaunchLog log;
   RedZoneWatch red_zones{*this};
+  ShadowMemory shadows;
   std::atomic<bool> has_explained_fault = false;  // a finding says why it is, or soon will be, unusable
 
  private:

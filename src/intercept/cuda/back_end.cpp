@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "gpu/launch/collect.h"
+#include "gpu/launch/context.h"
 #include "gpu/launch/driver.h"
 #include "intercept/cuda/entry_point.h"
 #include "intercept/loader/lookups.h"
@@ -194,6 +195,16 @@ class ForwardingBackEnd final : public check::BackEnd {
     CUVET_BACKEND(cudaStreamDestroy)(stream);
     if (is_freed) CUVET_BACKEND(cudaEventDestroy)(event);
     return is_freed;
+  }
+
+  size_t shadow_bytes() override {
+    const gpu::Context* context = gpu::Context::existing();
+    return context ? context->shadows.held_bytes() : 0;
+  }
+
+  bool yield_shadows() override {
+    gpu::Context* context = gpu::Context::existing();
+    return context && context->shadows.yield();
   }
 
   const void* current_pool(Api api) override {

@@ -68,7 +68,9 @@ int get_memory_info(const CallSite& at, size_t* free_bytes, size_t* total_bytes,
     return held.memory == check::Memory::kDevice && held.device == device && !held.stream_ordered;
   };
   return on_success(at, at.call(check::output("free", free_bytes), check::output("total", total_bytes)), forward, [&] {
-    if (free_bytes) *free_bytes += quarantine.held_bytes(is_free_to_program, kAllocationAlignment);
+    if (free_bytes)
+      *free_bytes +=
+          quarantine.held_bytes(is_free_to_program, kAllocationAlignment) + at.checker.back_end.shadow_bytes();
   });
 }
 
