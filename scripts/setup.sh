@@ -59,15 +59,20 @@ has_cuda_13() {
   nvcc=$(command -v nvcc) && [[ $("$nvcc" --version) == *"release 13."* ]] || return 1
   local include
   include=$(dirname "$(realpath "$nvcc")")/../include
-  [[ -f $include/cublas_api.h && -f $include/curand.h ]]
+  local header
+  for header in cublas_api.h curand.h cufft.h cusolverDn.h cusparse.h; do
+    [[ -f $include/$header ]] || return 1
+  done
+  [[ -f $include/nccl.h || -f /usr/include/nccl.h ]]
 }
 
 install_cuda_wheels() {
   has_cuda_13 && return
-  say "there is no CUDA 13 toolkit: installing NVIDIA's wheels (scripts/cuda-wheels.txt) into $build/cuda"
+  say "there is no CUDA 13 toolkit with all its libraries: installing NVIDIA's wheels (scripts/cuda-wheels.txt) into $build/cuda"
   rm -rf "$build/wheels" "$build/cuda"
   pip --no-deps --target "$build/wheels" -r "$scripts/cuda-wheels.txt"
   local library toolkit=$build/wheels/nvidia/cu13
+  cp -r "$build"/wheels/nvidia/nccl/{include,lib} "$toolkit"
   # The wheels lack the names that the linker looks for.
   ln -s lib "$toolkit/lib64"
   for library in "$toolkit"/lib/*.so.*; do

@@ -50,10 +50,6 @@ inline constexpr int kHardwareStackError = 714;  // the first of a kernel's othe
 inline constexpr int kLaunchFailure = 719;       // the last of them
 inline constexpr int kStreamCaptureInvalidated = 901;
 inline constexpr int kGraphExecUpdateFailure = 910;
-
-inline constexpr int kCublasMappingError = 11;
-inline constexpr int kCublasExecutionFailed = 13;
-inline constexpr int kCublasInternalError = 14;
 }  // namespace status
 
 struct Function {

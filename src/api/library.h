@@ -10,7 +10,7 @@
 
 #include "api/toolkit.h"
 
-#define CUVET_STATUS(id, name, number)
+#define CUVET_STATUS(...)
 
 namespace cuvet::api {
 
@@ -32,9 +32,11 @@ struct Library {
   std::array<std::string_view, kToolkitCount> versions{};  // of its sonames: one for each toolkit, or one for all
   std::string_view headers;                                // each function that they declare gets an entry point
   std::string_view status_type;
-  Api statuses_of{};        // the library whose status codes it returns
-  int invalid_value = 0;    // its status for a bad argument
-  std::string_view on_cpu;  // cuvet's library that serves it on the CPU device
+  Api statuses_of{};                 // the library whose status codes it returns
+  int invalid_value = 0;             // its status for a bad argument
+  std::string_view on_cpu;           // cuvet's library that serves it on the CPU device
+  std::array<int, 3> after_fault{};  // the statuses that its calls may give once a kernel has faulted
+  bool partial = false;              // its unsupported functions need no rows in functions.def
 
   constexpr bool is_checked() const { return !headers.empty(); }
 
@@ -71,5 +73,7 @@ constexpr bool is_library_file(std::string_view file_name) {
 
 // Null for the runtime and the driver, which name their own statuses, and for an unknown one.
 const char* status_name(Api api, int status);
+// Empty if its row does not say.
+const char* status_meaning(Api api, int status);
 
 }  // namespace cuvet::api

@@ -22,11 +22,12 @@ struct NamedStatus {
   Api api;
   int status;
   const char* name;
+  const char* meaning = "";
 };
 
 constexpr NamedStatus kNamedStatuses[] = {
 #define CUVET_LIBRARY(id, ...)
-#define CUVET_STATUS(id, name, number) {Api::id, number, #name},
+#define CUVET_STATUS(id, name, number, ...) {Api::id, number, #name, __VA_ARGS__},
 #include "api/libraries.def"
 #undef CUVET_STATUS
 #undef CUVET_LIBRARY
@@ -59,6 +60,12 @@ const char* status_name(Api api, int status) {
   for (const NamedStatus& named : kNamedStatuses)
     if (named.api == api && named.status == status) return named.name;
   return nullptr;
+}
+
+const char* status_meaning(Api api, int status) {
+  for (const NamedStatus& named : kNamedStatuses)
+    if (named.api == api && named.status == status) return named.meaning;
+  return "";
 }
 
 }  // namespace cuvet::api

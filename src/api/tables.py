@@ -17,10 +17,11 @@ class Library:
     versions: list[str]
     headers: list[str]  # empty if cuvet does not check it
     status_type: str
+    partial: bool
 
     @property
     def sonames(self) -> list[str]:
-        return [f"lib{self.stem}.so.{version}" for version in self.versions]
+        return [f"lib{self.stem}.so.{version}" for version in dict.fromkeys(self.versions)]
 
 
 @dataclass
@@ -56,6 +57,7 @@ def read_libraries() -> list[Library]:
             re.findall(r"[\d.]+", named.get("versions", "")),
             named.get("headers", "").split(),
             named.get("status_type", ""),
+            "partial" in named,
         )
         for leading, named in read_rows("libraries.def", "CUVET_LIBRARY")
     ]

@@ -30,7 +30,7 @@ def exported_by(library):
     """Each function with its kind of symbol. A stub is weak."""
     table = subprocess.check_output(["nm", "-D", "--defined-only", LIBRARIES / library], text=True)
     symbols = {name: kind for _, kind, name in map(str.split, table.splitlines())}
-    return {name: kind for name, kind in symbols.items() if re.match("cu(?!vet_)|__cuda", name)}
+    return {name: kind for name, kind in symbols.items() if re.match("cu(?!vet_)|nccl|__cuda", name)}
 
 
 @pytest.mark.parametrize("include", [INCLUDE, INCLUDE_12], ids=["cuda-13", "cuda-12"])
@@ -38,14 +38,24 @@ def exported_by(library):
 def test_every_function_of_the_headers_has_a_row_of_its_library(library, include):
     if not include.exists():
         pytest.skip("`make` fetches CUDA 12")
+    if not (include / library.headers[0]).exists():
+        pytest.skip("this toolkit lacks the library")
     declared = generate_stubs.declared_functions("cc", BUILD / include, library).keys() - ROUTINES
     assert len(declared) > 20
+    if library.partial:
+        declared &= ROWS.keys()
     assert sorted(name for name in declared if name not in ROWS or ROWS[name].library != library.id) == []
 
 
 def test_a_row_is_checked_exactly_if_it_has_an_entry_point():
     expected = {name: "T" if row.handling == "kChecked" else "W" for name, row in ROWS.items()}
-    assert exported_by("libcuvet.so") == expected | dict.fromkeys(ROUTINES, "T")
+    without_row = {
+        name: "W"
+        for library in CHECKED_LIBRARIES
+        if library.partial
+        for name in generate_stubs.declared_functions("cc", BUILD / INCLUDE, library)
+    }
+    assert exported_by("libcuvet.so") == without_row | expected | dict.fromkeys(ROUTINES, "T")
 
 
 @pytest.mark.parametrize("library", ["libcuvet-cpu.so", "libcuvet-blas.so"])
@@ -69,6 +79,7 @@ def test_a_newer_toolkits_function_gets_a_stub_with_no_row(tmp_path):
 
 
 def counts_table():
+    """Of the libraries whose functions all have rows."""
     titles = {
         "kRuntime": "runtime",
         "kDriver": "driver",
@@ -77,7 +88,7 @@ def counts_table():
         "kCurand": "cuRAND",
     }
     lines = []
-    for library in CHECKED_LIBRARIES:
+    for library in (library for library in CHECKED_LIBRARIES if not library.partial):
         counts = Counter(row.handling for name, row in ROWS.items() if row.library == library.id and name == row.symbol)
         checked = counts["kChecked"] + len(ROUTINES) * (library.id == "kCublas")
         harmless = counts["kHarmless"] + counts["kHostOnly"] + counts["kInternal"]

@@ -95,6 +95,22 @@ void record_blame(State& state, const Call& call, const Verdict& verdict, const 
   }
 }
 
+// Adds what only the entry point knows to the words of a verdict.
+void add_library_words(const Call& call, const Target& target, Verdict& verdict) {
+  if (!verdict.word || (!call.explain && !target.operand->filled_by)) return;
+  verdict.word = [&call, &target, kind = verdict.kind, plain = std::move(verdict.word)] {
+    report::Finding finding = plain();
+    const Operand& operand = *target.operand;
+    if (operand.filled_by)
+      finding.notes.push_back({fmt::format("{} was described here, by {}", parameter_words(target), operand.filled_by),
+                               operand.filled_at.location()});
+    const std::optional<ObjectBounds> bounds = bounds_of(target);
+    const size_t room = bounds ? bounds->has_bytes - std::min(bounds->has_bytes, target.address - bounds->begin) : 0;
+    if (call.explain) call.explain({kind, operand, object_words(target), room}, finding);
+    return finding;
+  };
+}
+
 // Runs the rules in order until one refuses the call. Each reports at most one target.
 void judge(Inspection& inspection, State& state, BackEnd& back_end) {
   const Evidence evidence{inspection, state, back_end};
@@ -108,6 +124,7 @@ void judge(Inspection& inspection, State& state, BackEnd& back_end) {
       }
       if (verdict->word && verdict->kind == report::Kind::kInvalidArgument && inspection.targets[index].address == 0)
         verdict->cause = state.blame.cause_of_null_operand(inspection.targets[index].operand->footprint.hull().end);
+      add_library_words(inspection.call, inspection.targets[index], *verdict);
       raise(*verdict, alternative_for(inspection.call, *verdict, inspection.targets[index]));
       inspection.reported |= !verdict->is_guess;
       inspection.refused = verdict->refuses;
@@ -176,6 +193,10 @@ Content content_written(const Inspection& inspection, const Target& target, cons
                         const Initialization& initialization) {
   Content content{.state = Content::State::kWritten};
   if (target.operand->scratch) return content;
+  if (target.operand->destroyed)
+    return {.state = Content::State::kUnwritten,
+            .writer = inspection.call.name,
+            .origin = {.stack = host::Stack::capture()}};
   if (source && source->object) {
     content.type = floating_type_of(*source->object);
     content.uploaded = true;
@@ -330,8 +351,8 @@ Inspection Checker::inspect(Call& call) {
   }
   if (call.uses_stream && !admit_handle(call.name, Handles::Kind::kStream, call.stream)) {
     inspection.reported = true;
-    refuse(inspection, call.api == Api::kCublas ? invalid_value_status(call.api) : kInvalidHandleStatus, state,
-           back_end);
+    refuse(inspection, api::is_runtime_or_driver(call.api) ? kInvalidHandleStatus : invalid_value_status(call.api),
+           state, back_end);
     return inspection;
   }
   if (call.uses_stream && call.asynchronous && !call.deferred) call.deferred = back_end.is_capturing(call.stream);

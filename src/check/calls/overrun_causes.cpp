@@ -19,6 +19,7 @@ struct Overrun {
   size_t span_bytes;
   size_t element_bytes;  // 0 if unknown
   std::string subject;
+  std::string_view library;
 
   const host::Type* variable_type() const {
     const bool is_variable = target.object && target.object->storage != host::Object::Storage::kHeap;
@@ -144,9 +145,9 @@ std::string wrong_leading_dimension(const Overrun& o) {
       o.target.operand->pitch_name ? fmt::format("`{}`", o.target.operand->pitch_name) : "the leading dimension";
   if (ld == shape.columns)
     return fmt::format(
-        "{} is {}, the number of columns, as for a row-major matrix; cuBLAS is column-major, so here it is "
+        "{} is {}, the number of columns, as for a row-major matrix; {} is column-major, so here it is "
         "the number of rows, {}",
-        name, ld, shape.rows);
+        name, ld, o.library, shape.rows);
   if (ld == shape.rows * shape.element_bytes)
     return fmt::format("{} counts elements, not bytes: pass {}", name, shape.rows);
   return fmt::format("{} is the distance between columns in elements; the matrix fits if that is {}, not {}", name,
@@ -221,7 +222,8 @@ std::string explain_overrun(const Evidence& evidence, const Target& target, cons
                         .offset_bytes = target.address - bounds.begin,
                         .span_bytes = target.operand->footprint.hull().end,
                         .element_bytes = element_bytes,
-                        .subject = name.empty() ? "the buffer" : fmt::format("`{}`", name)};
+                        .subject = name.empty() ? "the buffer" : fmt::format("`{}`", name),
+                        .library = api::library(evidence.call().api).title};
   for (const auto cause :
        {narrow_fortran_size, negative_size, narrow_output, address_of_container, reserved_vector, truncated_allocation,
         size_of_pointer, offset_scaled_twice, wrong_leading_dimension, wrong_pitch, wrong_increment,

@@ -145,6 +145,25 @@ report::Finding word_overlap(const Evidence& evidence, const Target& written, co
   return finding;
 }
 
+std::string start_words(const Target& target) {
+  if (!target.allocation) return fmt::format("at {:#x}", target.address);
+  return fmt::format("at offset {} of {}", target.address - target.allocation->base, object_words(target));
+}
+
+std::optional<Verdict> check_own_alignment(const Evidence& evidence, const Target& target) {
+  const size_t alignment = target.operand->alignment_bytes;
+  if (alignment == 0 || target.address % alignment == 0) return std::nullopt;
+  const auto word = [&evidence, &target, alignment] {
+    return report::Finding{
+        .message = fmt::format("{} needs {} aligned to {} bytes, but it starts {}", evidence.call().name,
+                               parameter_words(target), alignment, start_words(target)),
+        .help = fmt::format("start it at a multiple of {} bytes, or copy it to a buffer of its own", alignment),
+        .notes = origin_notes(target)};
+  };
+  return Verdict{report::Kind::kInvalidArgument, &target, {}, word, true}.as_guess(
+      target.operand->may_bear_misalignment);
+}
+
 }  // namespace
 
 std::optional<ObjectBounds> bounds_of(const Target& target) {
@@ -179,16 +198,13 @@ std::optional<Verdict> check_bounds(const Evidence& evidence, const Target& targ
 }
 
 std::optional<Verdict> check_alignment(const Evidence& evidence, const Target& target) {
+  if (std::optional<Verdict> verdict = check_own_alignment(evidence, target)) return verdict;
   const size_t alignment = target.operand->entry_alignment_bytes;
   if (alignment == 0 || target.entry == Target::kWhole || target.address % alignment == 0) return std::nullopt;
   const auto word = [&evidence, &target, alignment] {
-    const std::string place =
-        target.allocation
-            ? fmt::format("at offset {} of {}", target.address - target.allocation->base, object_words(target))
-            : fmt::format("at {:#x}", target.address);
     return report::Finding{
         .message = fmt::format("{} needs its matrices aligned to {} bytes, but {} starts {}", evidence.call().name,
-                               alignment, parameter_words(target), place),
+                               alignment, parameter_words(target), start_words(target)),
         .help =
             fmt::format("start each matrix at a multiple of {} bytes, or use the StridedBatched form, which allows for "
                         "any alignment",

@@ -218,6 +218,14 @@ report::Finding word_unwritten_operand(const Evidence& evidence, const Target& t
   const CallRead read{.allocation = target.allocation, .call = call.name, .is_copy = call.is_copy};
   report::Finding finding =
       word_unwritten(evidence.state, read, match.span.begin, match.total_bytes, parameter_words(target));
+  if (const char* destroyer = match.content.writer) {
+    finding.message = fmt::format("{} {} {}, which {} has overwritten with intermediate results", call.name,
+                                  call.is_copy ? "copies" : "reads", object_words(target), destroyer);
+    finding.notes.insert(finding.notes.begin(), {fmt::format("{} was given it as input here", destroyer),
+                                                 match.content.origin.stack.location()});
+    finding.help = fmt::format("{} destroys its input: give it a copy, or fill the buffer again", destroyer);
+    return finding;
+  }
   // Eight bytes are more often the size of a pointer than a count.
   const std::optional<CountedWrite> counted = evidence.state.initialization.counted_write(*target.allocation);
   if (counted && counted->ignores_pitch) return finding;

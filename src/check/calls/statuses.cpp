@@ -100,11 +100,9 @@ constexpr Meaning kCublasMeanings[] = {
 // After one of these every later call fails alike.
 bool is_sticky(Api api, int status) {
   using namespace api::status;
-  if (api == Api::kCublas)
-    return status == kCublasMappingError || status == kCublasExecutionFailed || status == kCublasInternalError;
-  return api::is_runtime_or_driver(api) &&
-         (status == kIllegalAddress || status == kLaunchTimeout || status == kAssert ||
-          (status >= kHardwareStackError && status <= kLaunchFailure) || status == kStreamCaptureInvalidated);
+  if (!api::is_runtime_or_driver(api)) return std::ranges::count(api::library(api).after_fault, status) != 0;
+  return status == kIllegalAddress || status == kLaunchTimeout || status == kAssert ||
+         (status >= kHardwareStackError && status <= kLaunchFailure) || status == kStreamCaptureInvalidated;
 }
 
 const Meaning* meaning_of(Api api, int status) {

@@ -13,7 +13,9 @@ namespace {
 using report::Omission;
 
 bool computes_with_floating_types(const Call& call) {
-  return std::ranges::any_of(call.operands, [](const Operand& operand) { return is_floating(operand.element); });
+  return !api::is_runtime_or_driver(call.api) && std::ranges::any_of(call.operands, [](const Operand& operand) {
+    return operand.reads() && is_floating(operand.element);
+  });
 }
 
 }  // namespace
@@ -77,10 +79,11 @@ void UncheckedOperands::list(const Inspection& inspection) {
                  "a library that cuvet does not see allocated them");
     if (target.where == Target::Where::kHost) list_host_target(target);
   }
-  if (inspection.call.api == Api::kCublas && computes_with_floating_types(inspection.call) && !caller_has_line() &&
-      !count_again(Omission::kElementTypes))
-    list_first(Omission::kElementTypes, "the types of the arrays and scalars that cuBLAS is given",
-               "the code that calls it has no debug information; build with -g");
+  if (computes_with_floating_types(inspection.call) && !caller_has_line() && !count_again(Omission::kElementTypes))
+    list_first(
+        Omission::kElementTypes,
+        fmt::format("the types of the arrays and scalars that {} is given", api::library(inspection.call.api).title),
+        "the code that calls it has no debug information; build with -g");
 }
 
 }  // namespace cuvet::check

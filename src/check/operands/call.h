@@ -1,4 +1,4 @@
-// A call of the runtime, the driver or cuBLAS, as data.
+// A call of the runtime, the driver or a library, as data.
 //
 // An entry point lists the memory that the call touches, and says what it knows to be wrong with the plain arguments.
 // Bounds, space, lifetime, type, overlap, initialization and order are rules over that list. Describing a correct call
@@ -8,6 +8,7 @@
 #include <absl/container/inlined_vector.h>
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
@@ -47,6 +48,8 @@ struct Operand {
   // Not 0: each pointer of the table must be a multiple of this.
   size_t entry_alignment_bytes = 0;
   bool may_bear_misalignment = false;  // on some GPUs
+  // Not 0: `address` must be a multiple of this.
+  size_t alignment_bytes = 0;
   // An operand that this one may be identical to (same address and pitch), as C may be A in geam; "*" for any.
   const char* in_place_with = nullptr;
   // No overlap with this operand is a mistake.
@@ -56,6 +59,8 @@ struct Operand {
   bool immediate = false;
   // Its contents do not matter (a workspace): it is not read, and holds nothing known afterwards.
   bool scratch = false;
+  // The call may leave anything in it, so it counts as unwritten afterwards. Its access is kUpdate.
+  bool destroyed = false;
   // The routine only moves its elements (copy, swap), so it serves for any type of their size.
   bool moves_bits = false;
   // Not 0: a scalar in device memory multiplies it, and it is not read if that is zero.
@@ -65,6 +70,9 @@ struct Operand {
   const char* pitch_name = nullptr;
   // Replaces the usual help when the operand is in the wrong space, for example to name cublasSetPointerMode.
   const char* space_help = nullptr;
+  // The call that put it into a plan or descriptor, or gave it its shape there. Findings about it point at that call.
+  const char* filled_by = nullptr;
+  host::Stack filled_at;
 
   bool reads() const { return access == Access::kRead || access == Access::kUpdate; }
   bool writes() const { return access == Access::kWrite || access == Access::kUpdate; }
@@ -103,6 +111,14 @@ struct InvalidArgument {
   std::optional<int> status;
 };
 
+// What a rule has found wrong with an operand.
+struct Fault {
+  report::Kind kind;
+  const Operand& operand;
+  std::string subject;    // the memory that it points into: "`spectrum`"
+  size_t room_bytes = 0;  // from its address to the end of that memory, if that is known
+};
+
 struct Call {
   const char* name = "";  // as the program spells it: "cublasSgemm", not "cublasSgemm_v2"
   Api api = Api::kRuntime;
@@ -128,6 +144,8 @@ struct Call {
   std::optional<InvalidArgument> invalid;
   // Where another thread has given the call's handle `stream`, in place of the one that this thread chose.
   host::Stack stream_changed_at;
+  // Puts a finding about one of the operands into the library's own words. It runs only while the call is judged.
+  std::function<void(const Fault&, report::Finding&)> explain;
 
   Operand& add(const Operand& operand) { return operands.emplace_back(operand); }
 

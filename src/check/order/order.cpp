@@ -32,7 +32,7 @@ Return return_of(const Inspection& inspection) {
   }
   if (call.is_copy && on_host == 2) return Return::kWhenDone;
   if (call.asynchronous) return Return::kAtOnce;
-  if (pinned || call.api == Api::kCublas) return Return::kWhenDone;
+  if (pinned || !api::is_runtime_or_driver(call.api)) return Return::kWhenDone;
   return pageable_source ? Return::kAfterEarlierWork : Return::kAtOnce;
 }
 
@@ -64,7 +64,7 @@ WorkRef work_of_call(const Inspection& inspection) {
 // that for a copy between two devices' memory, and says nothing of other calls.
 absl::InlinedVector<int, 3> serialized_devices(const Call& call, const Work& work, int current) {
   absl::InlinedVector<int, 3> devices;
-  if (call.asynchronous || call.deferred || call.api == Api::kCublas) return devices;
+  if (call.asynchronous || call.deferred || !api::is_runtime_or_driver(call.api)) return devices;
   for (const Use& use : work.uses)
     if (!use.allocation->host_accessible()) devices.push_back(use.allocation->device);
   const bool is_peer_copy = devices.size() == 2 && devices[0] != devices[1];

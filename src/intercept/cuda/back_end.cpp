@@ -233,7 +233,7 @@ class ForwardingBackEnd final : public check::BackEnd {
       const auto error = static_cast<cudaError_t>(status);
       return {CUVET_BACKEND(cudaGetErrorName)(error), CUVET_BACKEND(cudaGetErrorString)(error)};
     }
-    if (api != Api::kDriver) return {library_status_name(api, status), {}};
+    if (api != Api::kDriver) return {library_status_name(api, status), api::status_meaning(api, status)};
     const char* name = nullptr;
     const char* meaning = nullptr;
     CUVET_BACKEND(cuGetErrorName)(static_cast<CUresult>(status), &name);

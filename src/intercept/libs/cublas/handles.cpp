@@ -4,47 +4,31 @@
 #include <absl/container/flat_hash_map.h>
 #include <fmt/core.h>
 
-#include <mutex>
-
 #include <map>
+#include <mutex>
 #include <thread>
+#include <variant>
+
 #include "api/rows.h"
 #include "check/calls/checker.h"
-#include "check/calls/rules.h"
 #include "host/stack.h"
 #include "intercept/cuda/allocation.h"
 #include "intercept/entry.h"
-#include "intercept/root.h"
+#include "intercept/libs/objects.h"
 
 namespace cuvet::intercept {
 namespace {
 
-struct BlasHandleLife {
-  host::Stack created;
-  std::optional<host::Stack> destroyed;
-};
+Objects<std::monostate>& blas_handles() {
+  static auto& handles = *new Objects<std::monostate>({check::Api::kCublas, "handle", "cublasCreate"});
+  return handles;
+}
 
-class BlasHandles {
+class BlasStreams {
  public:
-  static BlasHandles& instance() {
-    static auto& handles = *new BlasHandles;
+  static BlasStreams& instance() {
+    static auto& handles = *new BlasStreams;
     return handles;
-  }
-
-  std::optional<BlasHandleLife> find(cublasHandle_t handle) {
-    const std::scoped_lock lock(mutex_);
-    const auto found = lives_.find(handle);
-    return found == lives_.end() ? std::nullopt : std::optional(found->second);
-  }
-
-  void set(cublasHandle_t handle, const BlasHandleLife& life) {
-    const std::scoped_lock lock(mutex_);
-    lives_[handle] = life;
-  }
-
-  void forget(cublasHandle_t handle) {
-    const std::scoped_lock lock(mutex_);
-    lives_.erase(handle);
   }
 
   void note_stream(cublasHandle_t handle, cudaStream_t stream) {
@@ -80,34 +64,7 @@ class BlasHandles {
 
   std::mutex mutex_;
   absl::flat_hash_map<cublasHandle_t, StreamChoices> choices_;
-  absl::flat_hash_map<cublasHandle_t, BlasHandleLife> lives_;
 };
-
-void report_destroyed_handle(std::string_view call_name, const BlasHandleLife& life) {
-  const bool again = call_name == "cublasDestroy";
-  const report::Kind kind = again ? report::Kind::kDoubleFree : report::Kind::kUseAfterFree;
-  const auto word = [&] {
-    return report::Finding{.message = fmt::format("{} is given a cuBLAS handle that has been destroyed", call_name),
-                           .help = again ? "destroy a handle once; copies of it, in objects too, are the same handle"
-                                         : "destroy the handle after its last use, or create a new one",
-                           .notes = {{"it was destroyed here, by cublasDestroy", life.destroyed->location()},
-                                     {"it was created here", life.created.location()}}};
-  };
-  check::raise({.kind = kind, .cause = report::site(kind, life.destroyed->id()), .word = word});
-}
-
-void report_unmade_handle(const char* call_name, cublasHandle_t handle) {
-  const auto word = [&] {
-    return report::Finding{
-        .message = fmt::format("{} is given {}", call_name,
-                               handle ? "a handle that did not come from cublasCreate" : "a null handle"),
-        .help =
-            "call cublasCreate(&handle) first; a function that does so for its caller must take "
-            "the handle by reference or by address"};
-  };
-  const report::Kind kind = report::Kind::kInvalidArgument;
-  check::raise({.kind = kind, .cause = report::site(kind, check::Api::kCublas, handle), .word = word});
-}
 
 // A function that sets or gets something in a handle.
 template <class Forward>
@@ -121,16 +78,11 @@ cublasStatus_t on_blas_handle(const char* name, cublasHandle_t handle, const che
 }  // namespace
 
 bool is_usable_handle(const char* call_name, cublasHandle_t handle) {
-  const std::optional<BlasHandleLife> life = BlasHandles::instance().find(handle);
-  if (life && !life->destroyed) return true;
-  // On a GPU, code that found cublasCreate in another way may have made it.
-  if (!life && handle && !runs_on_cpu()) return true;
-  life ? report_destroyed_handle(call_name, *life) : report_unmade_handle(call_name, handle);
-  return false;
+  return !blas_handles().use(call_name, handle).refused;
 }
 
 host::Stack stream_changed_by_other_thread(cublasHandle_t handle) {
-  return BlasHandles::instance().stream_changed_at(handle);
+  return BlasStreams::instance().stream_changed_at(handle);
 }
 
 LegacyBlasState& legacy_blas_state() {
@@ -143,12 +95,12 @@ CUVET_EXPORT cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
   const auto forward = [&] { return CUVET_BACKEND(cublasCreate_v2)(handle); };
   if (!entry.checked()) {
     const cublasStatus_t status = forward();
-    if (status == CUBLAS_STATUS_SUCCESS) BlasHandles::instance().forget(*handle);
+    if (status == CUBLAS_STATUS_SUCCESS) blas_handles().forget(*handle);
     return status;
   }
   const cublasStatus_t status = check::intercept(
       entry.checker(), {"cublasCreate", check::Api::kCublas, {check::output("handle", handle)}}, forward);
-  if (status == CUBLAS_STATUS_SUCCESS) BlasHandles::instance().set(*handle, {host::Stack::capture()});
+  if (status == CUBLAS_STATUS_SUCCESS) blas_handles().create("cublasCreate", *handle, nullptr);
   return status;
 }
 
@@ -156,10 +108,8 @@ CUVET_EXPORT cublasStatus_t cublasDestroy_v2(cublasHandle_t handle) {
   const Entry entry;
   if (!entry.checked()) return CUVET_BACKEND(cublasDestroy_v2)(handle);
   // Destructors pass a handle that was never needed.
-  if (!handle || !is_usable_handle("cublasDestroy", handle)) return CUBLAS_STATUS_NOT_INITIALIZED;
-  if (const std::optional<BlasHandleLife> life = BlasHandles::instance().find(handle))
-    BlasHandles::instance().set(handle, {life->created, host::Stack::capture()});
-  BlasHandles::instance().forget_streams(handle);
+  if (!handle || !blas_handles().destroy("cublasDestroy", handle)) return CUBLAS_STATUS_NOT_INITIALIZED;
+  BlasStreams::instance().forget_streams(handle);
   const cublasStatus_t status = CUVET_BACKEND(cublasDestroy_v2)(handle);
   entry.checker().conclude_plain("cublasDestroy", CUVET_ROW(cublasDestroy_v2), status);
   return status;
@@ -185,7 +135,7 @@ CUVET_BLAS_MODE(SmCountTarget, , int)
 CUVET_EXPORT cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, cudaStream_t stream) {
   const bool is_programs = !Entry::inside();
   return on_blas_handle("cublasSetStream", handle, {}, [&] {
-    if (is_programs) BlasHandles::instance().note_stream(handle, stream);
+    if (is_programs) BlasStreams::instance().note_stream(handle, stream);
     return CUVET_BACKEND(cublasSetStream_v2)(handle, stream);
   });
 }
