@@ -6,7 +6,6 @@
 
 #include <cstdint>
 #include <span>
-#include <string_view>
 
 #include "intercept/loader/elf_file.h"
 
@@ -15,8 +14,5 @@ namespace cuvet::intercept {
 // For each module that has just been loaded, with what ElfFile::cuda_functions() found in it. Returns whether the
 // module has been changed.
 bool wrap_compilers(const ElfFile& file, std::span<const ElfFile::Function> functions, uintptr_t bias);
-
-// numba.cpp: if the module is a part of Numba, has Python turn on `lineinfo` for its kernels.
-void ask_numba_for_lines(std::string_view module_path);
 
 }  // namespace cuvet::intercept

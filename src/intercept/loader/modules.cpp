@@ -33,6 +33,7 @@
 #include "intercept/loader/nvidia_code.h"
 #include "intercept/loader/patch.h"
 #include "intercept/loader/toolkits.h"
+#include "intercept/python/startup.h"
 #include "intercept/root.h"
 #include "report/settings.h"
 #include "report/unchecked.h"
@@ -214,7 +215,7 @@ class ModuleSurvey {
   // Whether the module has been changed.
   bool meet_compilers() {
     if (!runs_on_cpu() && report::settings().checks == report::Checks::kNone) return false;
-    ask_numba_for_lines(module_.path);
+    look_for_python_in(module_.path);
     const bool has_wrappers = wrap_compilers(file_, functions_, module_.bias);
     if (runs_on_cpu() && defines("nvrtcGetCUBIN") && !name_.starts_with("libnvrtc")) hand_out_ptx_for_machine_code();
     return has_wrappers;
