@@ -5,32 +5,14 @@
 #include <string_view>
 
 #include "analysis/kernel.h"
+#include "device/hazard_kind.h"
 #include "device/launch_shape.h"
 #include "device/taint.h"
 
 namespace cuvet::device {
 
 struct Hazard {
-  enum class Kind : uint8_t {
-    kRace,
-    kBlockScope,    // atomics from two blocks, one with the scope of a block
-    kClusterScope,  // the same for clusters
-    kCopyInFlight,  // `first` is an asynchronous copy that has not been waited for
-    kNoProxyFence,  // `second` is a bulk copy of what `first` has stored
-    // These races are warnings.
-    kUnfencedPayload,  // volatile data, behind a flag that was set with no fence
-    kLostUpdate,       // a volatile element is loaded and written back
-    kOneValue,         // all stores write one value, and the load only decides branches
-    kLockstep,         // lanes pass a value through volatile shared memory
-    kExitBeforeBarrier,
-    kDifferentBarriers,
-    kCallerNotInMask,
-    kDifferentMasks,
-    kMemberNeverComes,
-    kDifferentPrimitives,
-    kUninitialized,  // `first` loads the bytes, and `second` uses the value at `use_location`
-    kOutOfShadow,    // some races may have been missed
-  };
+  using Kind = HazardKind;
   // The smallest group that holds both threads of a race.
   enum class Reach : uint8_t { kWarp, kBlock, kGrid };
   // What the code of a thread lacks, that reads the destination of a cp.async.

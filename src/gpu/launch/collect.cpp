@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "analysis/effects.h"
+#include "gpu/launch/hazards.h"
 #include "gpu/launch/instrumented.h"
 #include "gpu/launch/patch/patched.h"
 #include "gpu/launch/timing.h"
@@ -32,17 +33,13 @@ struct PostedLaunch {
   LaunchRecord record;
   std::map<std::pair<uint32_t, ViolationKind>, Notice> notices;  // by site: that of the lowest thread
   std::vector<uint32_t> threads;                                 // by site
+  std::vector<Notice> hazards;
 };
 
 const Notice* next_notice(Mailbox& mailbox) {
   const uint32_t taken = std::atomic_ref(mailbox.taken).load(std::memory_order_relaxed);
   Notice& notice = mailbox.notices[taken % Mailbox::kNotices];
   return std::atomic_ref(notice.stamp).load(std::memory_order_acquire) == taken + 1 ? &notice : nullptr;
-}
-
-device::Dim3 position_in(const device::Dim3& extent, uint64_t number) {
-  return {static_cast<uint32_t>(number % extent.x), static_cast<uint32_t>(number / extent.x % extent.y),
-          static_cast<uint32_t>(number / extent.x / extent.y)};
 }
 
 // Of the variables that the site may be rooted in, the one of that size.
@@ -65,8 +62,7 @@ Violation violation_of(const PostedLaunch& launch, const Notice& notice, std::de
   Violation violation{
       .kind = notice.kind == ViolationKind::kUnknownMemory ? ViolationKind::kBadAddress : notice.kind,
       .site = notice.site,
-      .who = {position_in(shape.grid, notice.thread / shape.block.count()),
-              position_in(shape.block, notice.thread % shape.block.count())},
+      .who = thread_numbered(shape, notice.thread),
       .count = notice.count == 0 ? 1 : std::max(notice.count, launch.threads.empty() ? 0 : launch.threads[notice.site]),
       .address = notice.address,
       .size_bytes = notice.size_bytes,
@@ -108,11 +104,16 @@ class Collector {
   void collect(Context& context) {
     launches_.clear();
     take_notices(context);
-    if (std::ranges::any_of(launches_, [](const auto& launch) { return has_unreported_site(launch.second); }))
+    if (std::ranges::any_of(launches_, [](const auto& launch) { return has_news(launch.second); }))
       for (int waits = 0; waits < kMostQuietWaits && (take_notices(context) | count_threads(context)); waits++)
         std::this_thread::sleep_for(kQuietTime);
-    if (!launches_.empty()) unconfirmed_.erase(&context);
-    for (auto& [ticket, launch] : launches_) report(context, launch);
+    if (std::ranges::any_of(launches_, [](const auto& launch) { return !launch.second.notices.empty(); }))
+      unconfirmed_.erase(&context);
+    for (auto& [ticket, launch] : launches_) {
+      report(context, launch);
+      if (!launch.hazards.empty())
+        report_posted_hazards(context, launch.record, launch.hazards, !launch.notices.empty());
+    }
   }
 
   void report_unconfirmed() {
@@ -131,8 +132,10 @@ class Collector {
     bool took = false;
     for (const Notice* notice = nullptr; (notice = next_notice(context.mailbox)); took = true) {
       const std::optional<LaunchRecord> record = context.find_launch(notice->ticket);
-      if (record && notice->site < record->instrumented->kernel->sites.size() &&
-          notice->kind <= ViolationKind::kUnknownMemory) {
+      if (record && notice->site == Notice::kOfHazard) {
+        launches_.try_emplace(notice->ticket, PostedLaunch{*record}).first->second.hazards.push_back(*notice);
+      } else if (record && notice->site < record->instrumented->kernel->sites.size() &&
+                 notice->kind <= ViolationKind::kUnknownMemory) {
         PostedLaunch& launch = launches_.try_emplace(notice->ticket, PostedLaunch{*record}).first->second;
         Notice& known = launch.notices.try_emplace({notice->site, notice->kind}, *notice).first->second;
         const uint32_t count = std::max(known.count, notice->count);
@@ -150,6 +153,10 @@ class Collector {
       return entry.second.kind != ViolationKind::kUnknownMemory &&
              !launch.record.instrumented->reported.contains({entry.second.site, launch.record.stack.id()});
     });
+  }
+
+  static bool has_news(const PostedLaunch& launch) {
+    return has_unreported_site(launch) || has_unreported_hazard(launch.record, launch.hazards);
   }
 
   // Returns whether any count has changed.

@@ -147,6 +147,7 @@ std::shared_ptr<LoadedKernel> load_instrumented(Context& context, const KernelSo
                                                            : at_same_occupancy;
   RewriteOptions rewriting{.function_addresses = source.function_addresses,
                            .tests_accesses = is_checked,
+                           .finds_hazards = is_checked && report::settings().checks == report::Checks::kAll,
                            .block = options.block,
                            .bounds_in_memory = options.for_graph,
                            .max_registers = static_cast<uint32_t>(allowed),
@@ -350,7 +351,7 @@ bool write_bounds(Context& context, const LoadedKernel& instrumented, const std:
     *next = bounds_of_root(context, root);
     needs_table |= next++->meaning != RootBounds::Meaning::kExact;
   }
-  auto* tensor = reinterpret_cast<TensorBounds*>(next);
+  auto* tensor = reinterpret_cast<TensorBounds*>(bounds + instrumented.code.tensor_bounds_offset);
   for (const TensorMapArgument& argument : instrumented.code.tensor_maps) {
     *tensor = bounds_of_tensor(context, *instrumented.kernel, argument, parameters);
     needs_table |= tensor++->needs_test != 0;

@@ -23,7 +23,8 @@ struct LoadedKernel {
   // The original's, so that a launch which it would refuse is left to it.
   int max_block_threads = 0;
   std::atomic<int> max_dynamic_shared_bytes = 0;
-  std::set<std::pair<uint32_t, uintptr_t>> reported;  // sites, with their launch's stack; used by collect.cpp
+  std::set<std::pair<uint32_t, uintptr_t>> reported;          // sites, with their launch's stack; used by collect.cpp
+  std::set<std::pair<uint32_t, uintptr_t>> reported_hazards;  // the same; used by hazards.cpp
   bool is_checked = true;
   // Of a kernel that has only machine code, and runs with patches (patch/patched.h).
   struct Patched {

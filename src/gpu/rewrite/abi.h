@@ -3,9 +3,9 @@
 
 #include <cstdint>
 
-#include "device/violation_kind.h"
-
 #include "device/claim.h"
+#include "device/hazard_kind.h"
+#include "device/violation_kind.h"
 
 namespace cuvet::gpu {
 
@@ -15,8 +15,8 @@ struct Range {
   uint64_t base, size_bytes;
 };
 
-// The parameter that an instrumented kernel gains: this, a RootBounds for each pointer parameter, a TensorBounds for
-// each tensor map, then its Intervals.
+// The parameter that an instrumented kernel gains: this, a RootBounds for each pointer parameter, the data that its
+// other checks have reserved, a TensorBounds for each tensor map, then its Intervals.
 struct LaunchHeader {
   uint64_t table;   // a TableHeader, or 0
   uint32_t ticket;  // names the launch; never 0
@@ -91,7 +91,21 @@ struct alignas(16) TableHeader {
 
 constexpr uint32_t hint_hash(uint64_t base) { return static_cast<uint32_t>(base >> 8) * 0x9E3779B9 >> 17; }
 
+// A race, a divergent barrier or an uninitialized read, as the thread that meets it sees it.
+struct HazardNotice {
+  static constexpr uint32_t kNoSite = UINT32_MAX;
+  uint64_t address;       // in shared memory, an offset
+  uint64_t root;          // in the same way, of the site's variable; 0 if that is not known
+  uint64_t other_thread;  // counted through the whole grid
+  uint32_t site, other_site;
+  uint32_t size_bytes;
+  uint32_t detail;  // of a warp primitive, the mask
+  device::HazardKind kind;
+  bool is_shared;
+};
+
 struct Notice {
+  static constexpr uint32_t kOfHazard = UINT32_MAX;
   enum class Object : uint32_t { kNone, kGiven, kAllShared, kHeap, kFreedHeap, kStack };
   uint64_t thread;  // counted through the whole grid
   uint64_t address, root;
@@ -100,7 +114,8 @@ struct Notice {
   uint32_t count;  // of the threads so far; 0 if this launch's are not counted
   ViolationKind kind;
   Object object;
-  uint32_t stamp;  // its place in the mailbox plus one, written last
+  HazardNotice hazard;  // in the place of all but `thread` and `ticket`, if the site is kOfHazard
+  uint32_t stamp;       // its place in the mailbox plus one, written last
 };
 
 // In the host's memory, so that it outlives a kernel that takes its context down.
@@ -135,11 +150,12 @@ struct HeapTable {
 
 // One for each context, in device memory.
 struct DeviceState {
-  static constexpr uint32_t kSeenBits = 1 << 23;
+  static constexpr uint32_t kSeenBits = 1 << 23, kHazards = 1 << 12;
   Mailbox* mailbox;
   HeapTable* heap;  // null until a kernel that allocates has been loaded
   uint32_t posted;
   uint32_t seen[kSeenBits / 32];  // by a hash of site and thread: whether it has been counted
+  uint64_t hazards[kHazards];     // those that have been posted, each as its ticket and a hash, by that hash
 };
 
 // The constants of an instrumented module: this, then the addresses of the original's variables and functions.

@@ -53,9 +53,10 @@ ptx::Variable words_parameter(uint64_t size_bytes) {
 
 }  // namespace
 
-Operand InstrumentedModule::helper(Helper which) const {
-  return {.kind = Operand::Kind::kFunction,
-          .index = static_cast<uint32_t>(kernel.module->functions.size()) + static_cast<uint32_t>(which)};
+Operand InstrumentedModule::helper(std::string_view name) {
+  const size_t number = std::ranges::find(helpers, name) - helpers.begin();
+  if (number == helpers.size()) helpers.emplace_back(name);
+  return {.kind = Operand::Kind::kFunction, .index = static_cast<uint32_t>(kernel.module->functions.size() + number)};
 }
 
 Operand InstrumentedModule::added_variable(uint32_t number) const {
@@ -70,6 +71,16 @@ Operand InstrumentedModule::add_probe(const Probe& probe, std::span<const Probed
   return analysis::immediate(static_cast<int64_t>(word));
 }
 
+uint32_t InstrumentedModule::reserve_launch_data(size_t size_bytes) {
+  // A Probe finds a TensorBounds as it finds a RootBounds.
+  size_bytes = (size_bytes + sizeof(RootBounds) - 1) / sizeof(RootBounds) * sizeof(RootBounds);
+  if (spare_parameter_bytes < size_bytes) return ptx::kNone;
+  const size_t offset = tensor_bounds_offset(0);
+  spare_parameter_bytes -= size_bytes;
+  reserved_bytes += size_bytes;
+  return offset;
+}
+
 uint32_t InstrumentedModule::add_tensor_map(const TensorMapArgument& map) {
   return find_or_add(instrumented.tensor_maps, map, kMaxTensorMaps, sizeof(TensorBounds), spare_parameter_bytes);
 }
@@ -79,7 +90,8 @@ uint32_t InstrumentedModule::add_interval(const IntervalPlan& plan) {
 }
 
 size_t InstrumentedModule::tensor_bounds_offset(uint32_t number) const {
-  return sizeof(LaunchHeader) + kernel.pointer_parameters.size() * sizeof(RootBounds) + number * sizeof(TensorBounds);
+  return sizeof(LaunchHeader) + kernel.pointer_parameters.size() * sizeof(RootBounds) + reserved_bytes +
+         number * sizeof(TensorBounds);
 }
 
 size_t InstrumentedModule::interval_offset(uint32_t number) const {
@@ -142,7 +154,7 @@ Operand CodeWriter::pass(const Argument& argument) {
   return variable;
 }
 
-Operand CodeWriter::call(Helper helper, std::initializer_list<Argument> arguments, unsigned result_bytes) {
+Operand CodeWriter::call(std::string_view helper, std::initializer_list<Argument> arguments, unsigned result_bytes) {
   Operand passed{.kind = Operand::Kind::kList};
   for (const Argument& argument : arguments) passed.parts.push_back(pass(argument));
   if (result_bytes == 0) {

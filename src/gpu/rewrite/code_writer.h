@@ -13,7 +13,11 @@
 
 namespace cuvet::gpu {
 
-enum class Helper : uint8_t { kJudge, kLookUp, kNote, kMalloc, kFree };
+// The functions of device_checks.cu.
+struct Helper {
+  static constexpr std::string_view kJudge = "cuvet_judge", kLookUp = "cuvet_look_up", kNote = "cuvet_note",
+                                    kMalloc = "cuvet_malloc", kFree = "cuvet_free";
+};
 
 // The instrumented kernel's module. Its variables and functions keep the indices of the original's until the last pass.
 struct InstrumentedModule {
@@ -22,7 +26,12 @@ struct InstrumentedModule {
   InstrumentedKernel instrumented;
   size_t spare_parameter_bytes = 0;  // for tensor bounds and intervals
   std::vector<uint8_t> probes;
+  std::vector<std::string> helpers;  // the functions of device code that it calls
+  size_t reserved_bytes = 0;
 
+  // Makes room in the added parameter for what the host tells a check at each launch, which is zeros unless it does.
+  // Returns the offset, or kNone if the parameter is full. It must be called before the passes run.
+  uint32_t reserve_launch_data(size_t size_bytes);
   // Returns the number by which the slow path finds it.
   ptx::Operand add_probe(const Probe& probe, std::span<const ProbedAccess> accesses);
   // These two return the number of the entry in the added parameter, or kNone if that is full. All tensor maps must
@@ -35,7 +44,7 @@ struct InstrumentedModule {
   void leave_unchecked(const ptx::Instruction& instruction, UncheckedAccess::Cause cause);
 
   // What the instrumented kernel adds comes after the original's own.
-  ptx::Operand helper(Helper which) const;
+  ptx::Operand helper(std::string_view name);
   ptx::Operand constants() const { return added_variable(0); }
   ptx::Operand deadline() const { return added_variable(2); }
   ptx::Operand added_variable(uint32_t number) const;
@@ -65,7 +74,7 @@ class CodeWriter {
   // The `.param` variable of a call, holding the argument.
   ptx::Operand pass(const Argument& argument);
   // Returns the `.param` variable that holds the result.
-  ptx::Operand call(Helper helper, std::initializer_list<Argument> arguments, unsigned result_bytes = 0);
+  ptx::Operand call(std::string_view helper, std::initializer_list<Argument> arguments, unsigned result_bytes = 0);
 
   // A field of the launch's bounds.
   ptx::Operand bounds_field(ptx::Type type, size_t offset_bytes);

@@ -2,12 +2,11 @@
 //
 // A kernel must have registers to spare for these functions, whether it calls them or not. So they are small, are not
 // inlined into each other, and keep their state in local memory.
-#include "gpu/rewrite/abi.h"
+#include "gpu/rewrite/device_side.cuh"
 
 using namespace cuvet::gpu;
 
 // The rewriter defines these in each module.
-extern __constant__ ModuleHeader cuvet_constants;
 extern __device__ SiteRecord cuvet_records[];
 extern __device__ Deadline cuvet_deadline;
 extern __device__ uint64_t cuvet_probes[];
@@ -17,30 +16,6 @@ namespace {
 constexpr uint64_t kNullPageBytes = 1 << 16, kLowestBadAddress = uint64_t{1} << 57;
 // How long a thread waits for another to post a notice.
 constexpr uint32_t kFatalNoticeWaitMicroseconds = 20000, kUnknownMemoryWaitMicroseconds = 100;
-
-template <class T>
-__device__ T load_volatile(const T& value) {
-  return *const_cast<const volatile T*>(&value);
-}
-
-template <class T>
-__device__ void store_volatile(T& place, T value) {
-  *const_cast<volatile T*>(&place) = value;
-}
-
-__device__ unsigned long long* wide(uint64_t& value) { return reinterpret_cast<unsigned long long*>(&value); }
-
-__device__ uint64_t nanoseconds() {
-  uint64_t time;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
-  return time;
-}
-
-__device__ uint64_t thread_number() {
-  const uint64_t block = (uint64_t{blockIdx.z} * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-  return block * (blockDim.x * blockDim.y * blockDim.z) + (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x +
-         threadIdx.x;
-}
 
 __device__ bool holds(Range range, uint64_t address, uint32_t bytes) {
   return bytes <= range.size_bytes && address - range.base <= range.size_bytes - bytes;
@@ -65,15 +40,10 @@ struct Check {
   uint32_t given_bytes, next, allowed;
 };
 
-#define CUVET_SMALL __device__ __noinline__
-
 __device__ Check& in_local_memory(Check& check) {
   __builtin_assume(__isLocal(&check));
   return check;
 }
-
-// Keeps ptxas from gathering the loads on both sides of it in registers.
-__device__ void limit_live_registers() { __threadfence_block(); }
 
 __device__ const TableHeader* table_of(const LaunchHeader* launch) {
   const auto* table = reinterpret_cast<const TableHeader*>(launch->table);

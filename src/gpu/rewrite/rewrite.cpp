@@ -44,9 +44,6 @@ namespace {
 
 using ptx::Operand;
 
-constexpr std::array<const char*, 5> kHelperNames = {"cuvet_judge", "cuvet_look_up", "cuvet_note", "cuvet_malloc",
-                                                     "cuvet_free"};
-
 // Since PTX 8.1 a kernel may have more.
 uint32_t max_parameter_bytes(const ptx::Module& module) { return module.version >= 81 ? 32764 : 4096; }
 
@@ -77,6 +74,7 @@ class Gatherer {
  public:
   Gatherer(const InstrumentedModule& instrumented, std::map<uint32_t, ptx::Function>& functions)
       : source_(*instrumented.kernel.module),
+        helpers_(instrumented.helpers),
         rewritten_(functions),
         module_{.version = source_.version, .target = source_.target} {
     module_.variables = added_variables(instrumented);
@@ -105,7 +103,7 @@ class Gatherer {
     if (!added) return known->second;
     if (index >= source_.functions.size())
       module_.functions.push_back(
-          {.name = kHelperNames.at(index - source_.functions.size()), .linkage = ptx::Linkage::kExternal});
+          {.name = helpers_.at(index - source_.functions.size()), .linkage = ptx::Linkage::kExternal});
     else if (rewritten_.contains(index))
       module_.functions.push_back(std::move(rewritten_[index]));
     else
@@ -123,23 +121,35 @@ class Gatherer {
   }
 
   const ptx::Module& source_;
+  const std::vector<std::string>& helpers_;
   std::map<uint32_t, ptx::Function>& rewritten_;
   ptx::Module module_;
   std::map<uint32_t, uint32_t> functions_, variables_;  // from the original's indices
 };
 
-ptx::Module link_with_checks(ptx::Module module, bool uses_heap) {
-  ptx::Module checks = device_checks();
-  // A module that so much as mentions `malloc` makes the driver set up the device heap.
-  if (!uses_heap) {
-    for (ptx::Function& function : checks.functions)
-      if (function.name == kHelperNames[static_cast<size_t>(Helper::kMalloc)] ||
-          function.name == kHelperNames[static_cast<size_t>(Helper::kFree)])
-        function = {.name = "cuvet_unused_" + function.name, .has_body = true, .body = {analysis::make("ret", {})}};
-  }
+// The module, and then the units of device code that it leads to.
+std::vector<ptx::Module> with_device_code(ptx::Module module) {
   std::vector<ptx::Module> units;
   units.push_back(std::move(module));
-  units.push_back(std::move(checks));
+  std::set<const ptx::Module*> taken;
+  for (size_t done = 0; done < units.size(); done++)
+    for (size_t i = 0; i < units[done].functions.size(); i++) {
+      const ptx::Function& function = units[done].functions[i];
+      const ptx::Module* unit = function.has_body ? nullptr : device_code_with(function.name);
+      if (unit && taken.insert(unit).second) units.push_back(*unit);
+    }
+  return units;
+}
+
+bool is_heap_helper(std::string_view name) { return name == Helper::kMalloc || name == Helper::kFree; }
+
+ptx::Module link_with_checks(ptx::Module module, bool uses_heap) {
+  std::vector<ptx::Module> units = with_device_code(std::move(module));
+  // A module that so much as mentions `malloc` makes the driver set up the device heap.
+  for (ptx::Module& unit : units)
+    for (ptx::Function& function : unit.functions)
+      if (!uses_heap && is_heap_helper(function.name))
+        function = {.name = "cuvet_unused_" + function.name, .has_body = true, .body = {analysis::make("ret", {})}};
   ptx::Module linked = ptx::link(std::move(units));
   for (ptx::Function& function : linked.functions)
     if (function.has_body) function.linkage = function.is_kernel ? ptx::Linkage::kVisible : ptx::Linkage::kInternal;
@@ -147,16 +157,16 @@ ptx::Module link_with_checks(ptx::Module module, bool uses_heap) {
 }
 
 // A function whose address is taken is called by the standard convention.
-void take_address_of_checks(ptx::Module& module) {
+void take_address_of_checks(ptx::Module& module, std::span<const std::string> helpers) {
   ptx::Variable addresses = added_array("cuvet_addresses", ptx::Space::kGlobal, 0);
   addresses.type = ptx::Type::kU64;
-  for (const Helper helper : {Helper::kJudge, Helper::kLookUp, Helper::kNote}) {
-    const Operand function{.kind = Operand::Kind::kFunction,
-                           .index = ptx::find_function(module, kHelperNames[static_cast<size_t>(helper)])};
+  for (const std::string& helper : helpers) {
+    const Operand function{.kind = Operand::Kind::kFunction, .index = ptx::find_function(module, helper)};
+    if (function.index == ptx::kNone || is_heap_helper(helper)) continue;
     addresses.relocations.push_back(
         {std::exchange(addresses.size_bytes, addresses.size_bytes + sizeof(uint64_t)), function});
   }
-  module.variables.push_back(std::move(addresses));
+  if (addresses.size_bytes != 0) module.variables.push_back(std::move(addresses));
 }
 
 struct Pass {
@@ -181,7 +191,7 @@ ptx::Module names_during_passes(const InstrumentedModule& instrumented) {
   for (const ptx::Variable& variable : source.variables) names.variables.push_back({.name = variable.name});
   for (const ptx::Variable& variable : added_variables(instrumented)) names.variables.push_back(variable);
   for (const ptx::Function& function : source.functions) names.functions.push_back({.name = function.name});
-  for (const char* name : kHelperNames) names.functions.push_back({.name = name});
+  for (const std::string& name : instrumented.helpers) names.functions.push_back({.name = name});
   return names;
 }
 
@@ -228,7 +238,6 @@ InstrumentedKernel rewrite(const analysis::Kernel& kernel, Original& original, c
   std::map<uint32_t, ptx::Function> functions = kernel.functions;
   SharedSymbols symbols(module, original);
   std::map<uint32_t, CodeWriter> writers;
-  const ptx::Module names = observer ? names_during_passes(module) : ptx::Module();
   CallGraph callees;
   // Only what is called directly, once the calls through pointers have been made so.
   for (std::vector<uint32_t> pending{kernel.entry}; !pending.empty();) {
@@ -239,7 +248,7 @@ InstrumentedKernel rewrite(const analysis::Kernel& kernel, Original& original, c
     for (const Pass& pass : kPasses) {
       if (pass.tests_accesses && !options.tests_accesses) continue;
       pass.run(writer, symbols);
-      if (observer) observer(pass.name, names, writer.function);
+      if (observer) observer(pass.name, names_during_passes(module), writer.function);
     }
     for (const ptx::Instruction& instruction : writer.function.body)
       if (const uint32_t callee = analysis::direct_callee(instruction); kernel.functions.contains(callee))
@@ -250,13 +259,14 @@ InstrumentedKernel rewrite(const analysis::Kernel& kernel, Original& original, c
   instrumented.has_open_stack = has_cycle(callees) || std::ranges::any_of(kernel.functions, [](const auto& entry) {
                                   return analysis::allocates_stack(entry.second);
                                 });
+  instrumented.tensor_bounds_offset = module.tensor_bounds_offset(0);
   instrumented.bounds_bytes = module.interval_offset(instrumented.intervals.size());
   ptx::Function& entry = functions[kernel.entry];
   if (!options.bounds_in_memory) entry.variables[entry.parameters.back().index].size_bytes = instrumented.bounds_bytes;
   limit_registers(entry, options.max_registers);
 
   ptx::Module linked = link_with_checks(Gatherer(module, functions).gather(kernel.entry), instrumented.uses_heap);
-  if (options.standard_calls) take_address_of_checks(linked);
+  if (options.standard_calls) take_address_of_checks(linked, module.helpers);
   if (options.hints_frequencies) linked.version = std::max(linked.version, 90U);
   linked.version = std::min(linked.version, options.newest_version);
   ptx::validate(linked);

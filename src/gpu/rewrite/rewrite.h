@@ -42,6 +42,7 @@ class Original {
 struct RewriteOptions {
   FunctionAddresses function_addresses;
   bool tests_accesses = true;  // if not, it is rewritten only so that it understands synthetic function addresses
+  bool finds_hazards = false;  // it is checked for races, divergent barriers and uninitialized reads too
   std::optional<device::Dim3> block;  // of every launch, if they are all alike
   bool bounds_in_memory = false;      // the new parameter only points at them: a graph's launches can then renew them
   uint32_t max_registers = 0;         // 0: no limit
@@ -82,10 +83,11 @@ struct InstrumentedKernel {
   std::vector<TensorMapArgument> tensor_maps;     // one for each TensorBounds
   bool has_unchecked_tensor_copy = false;
   std::vector<IntervalPlan> intervals;
-  std::vector<uint64_t> constants;  // what follows the ModuleHeader
-  uint32_t bounds_offset = 0;       // of the new parameter in the parameter block
-  uint32_t bounds_bytes = 0;        // all that abi.h lists for it
-  bool needs_table = false;         // whatever its arguments are
+  std::vector<uint64_t> constants;    // what follows the ModuleHeader
+  uint32_t bounds_offset = 0;         // of the new parameter in the parameter block
+  uint32_t bounds_bytes = 0;          // all that abi.h lists for it
+  uint32_t tensor_bounds_offset = 0;  // within those
+  bool needs_table = false;           // whatever its arguments are
   bool uses_heap = false;
   bool has_open_stack = false;    // it recurses or calls alloca
   bool relies_on_block = false;   // it left a test out because of the block's shape
