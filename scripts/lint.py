@@ -27,7 +27,7 @@ def files(*patterns: str) -> list[str]:
 def tidy_units() -> list[list[Path]]:
     """The C++ units, generated ones aside, in groups that are checked as one. The largest go first.
 
-    Most of clang-tidy's time goes into the standard library's headers, so a target's unity units form one group.
+    Much of clang-tidy's time goes into the standard library's headers, so a target's unity units form one group.
     """
     groups: dict[Path, list[Path]] = {}
     for unit in sorted({Path(entry["file"]) for entry in json.loads((BUILD / "compile_commands.json").read_text())}):
@@ -39,7 +39,7 @@ def tidy_units() -> list[list[Path]]:
 
 
 def tidy_commands() -> list[list[str]]:
-    tidy = ["clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
+    tidy = ["clang-tidy-22", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
     tidy += [f"--extra-arg={flag}" for flag in ("-w", "-Wno-unknown-warning-option", "-Qunused-arguments")]
     built_elsewhere = files("tests/fuzz/*.cpp", "bench/**/*.cpp")
     return [

@@ -15,7 +15,7 @@ declare -A packages=(
   [package]="dpkg-dev file patchelf"
   [test]="clang-19 libclang-rt-19-dev gdb git man-db openmpi-bin libopenmpi-dev libjemalloc2 libblas-test libblas-dev
           dpkg-dev file patchelf"
-  [lint]="clang-format-19 clang-tidy-19 git"
+  [lint]="clang-format-19 clang-tidy-22 git"
   [bench]="pocl-opencl-icd oclgrind"
 )
 

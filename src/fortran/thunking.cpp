@@ -80,7 +80,7 @@ cublasStatus_t move_array(Way way, const Thunk& thunk, char* allocation) {
 // An output triangle goes up too, since its whole square comes back.
 cublasStatus_t move_arrays(Way way, const Thunks& thunks, char* allocation) {
   for (const Thunk& thunk : thunks) {
-    if (!thunk.array) continue;
+    if (!thunk.array || !allocation) continue;
     if (way == Way::kDown ? thunk.array->writes() : thunk.array->reads() || !thunk.array->footprint.rectangular())
       if (const cublasStatus_t status = move_array(way, thunk, allocation)) return status;
   }
@@ -92,7 +92,7 @@ void point_at_copies(const blas::Routine& routine, const Thunks& thunks, char* a
   for (size_t i = 0; i < routine.parameters.size(); ++i) {
     const blas::Parameter& parameter = routine.parameters[i];
     const Thunk& thunk = thunks[static_cast<int>(parameter.slot)];
-    if (is_on_device(routine, parameter)) words[i] = reinterpret_cast<blas::Word>(allocation + thunk.offset_bytes);
+    if (is_on_device(routine, parameter)) words[i] = reinterpret_cast<blas::Word>(allocation) + thunk.offset_bytes;
     if (parameter.role == blas::Role::kLd && thunk.array) words[i] = thunk.device_ld;
   }
 }
