@@ -175,6 +175,8 @@ constexpr OptionSpec kOptions[] = {
    [](Options& o, Value v) { o.settings.architecture = v == "auto" ? 0 : 10 * std::stoi(std::string(v)) + (v.back() - '0'); }},
   {"device-memory", "SIZE", "the memory of each emulated device, such as 4G", false,
    [](Options& o, Value v) { o.settings.device_memory_bytes = size_bytes(v); }},
+  {"cuda-aware-mpi", "", "let any MPI take the CPU device's pointers", false,
+   [](Options& o, Value) { o.settings.cuda_aware_mpi = true; }},
   {"print-fortran-flags", "[=thunking]", "print what a gfortran link line needs", true, set_fortran_flags},
   {"help", "", "show the everyday options", false, [](Options& o, Value) { o.action = Action::kHelp; }},
   {"help-all", "", "show every option", true, [](Options& o, Value) { o.action = Action::kFullHelp; }},

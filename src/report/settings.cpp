@@ -87,6 +87,7 @@ Settings read_environment() {
   read_choice("CUVET_ON_ERROR", kOnErrorNames, result.on_error);
   read_number("CUVET_LEAK_CHECK", result.leak_check);
   read_number("CUVET_STRICT", result.strict);
+  read_number("CUVET_CUDA_AWARE_MPI", result.cuda_aware_mpi);
   read_number("CUVET_THREADS", result.threads);
   read_number("CUVET_DEVICE_COUNT", result.device_count);
   read_number("CUVET_ARCHITECTURE", result.architecture);
@@ -109,6 +110,7 @@ std::vector<std::pair<std::string, std::string>> to_environment(const Settings& 
           {"CUVET_ON_ERROR", std::string(kOnErrorNames[static_cast<int>(settings.on_error)])},
           {"CUVET_LEAK_CHECK", settings.leak_check ? "1" : "0"},
           {"CUVET_STRICT", settings.strict ? "1" : "0"},
+          {"CUVET_CUDA_AWARE_MPI", settings.cuda_aware_mpi ? "1" : "0"},
           {"CUVET_THREADS", std::to_string(settings.threads)},
           {"CUVET_DEVICE_COUNT", std::to_string(settings.device_count)},
           {"CUVET_ARCHITECTURE", std::to_string(settings.architecture)},

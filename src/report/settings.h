@@ -33,6 +33,7 @@ struct Settings {
   std::vector<std::string> library_paths;      // CUVET_LIBRARY_PATHS: globs, one a line
   KernelList kernel_list = KernelList::kNone;  // CUVET_KERNEL_LIST: none, counts or times
   bool coverage = false;                       // CUVET_COVERAGE: 0 or 1
+  bool cuda_aware_mpi = false;                 // CUVET_CUDA_AWARE_MPI: 0 or 1
 
   const std::string& channel_folder() const { return open_channel.empty() ? channel : open_channel; }
 

@@ -22,6 +22,8 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = ROOT / "tests/programs"
+TOOLKIT = Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc").resolve().parents[1]
+TOOLKIT_LIBRARIES = TOOLKIT / ("lib64" if (TOOLKIT / "lib64").exists() else "lib")
 CASES = ROOT / "tests/cases"
 BUILD = Path(os.environ.get("CUVET_BUILD", ROOT / "build")).resolve()
 CUVET = BUILD / "bin/cuvet"
@@ -174,6 +176,12 @@ def build(*sources: str | Path, flags: Sequence[Word] | None = None, compiler: s
     if PACKING:
         raise unittest.SkipTest("only Fortran programs are packed")
     return _cached(name, [_version(compiler), output.encode(), *map(_flag_content, words), *texts], make) / program
+
+
+def host_program(source: str, *libraries: str, compiler: str = "g++") -> Path:
+    """Builds a program that has no kernel with the host's compiler alone, which is quicker."""
+    flags = ["-g", f"-I{TOOLKIT}/include", f"-L{TOOLKIT_LIBRARIES}", f"-Wl,-rpath,{TOOLKIT_LIBRARIES}"]
+    return build(source, flags=[*flags, *libraries, "-lcudart"], compiler=compiler)
 
 
 def line_of(source: str | Path, marker: str) -> int:

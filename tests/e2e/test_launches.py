@@ -1,14 +1,12 @@
 """On a GPU every launch is seen, however the driver was found, and a kernel without checks is blamed for faults."""
 
-import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
-from harness import DEBUG, LIBRARIES, ROOT, STAND_IN, build, environment_for, line_of, run
+from harness import DEBUG, LIBRARIES, ROOT, STAND_IN, TOOLKIT, build, environment_for, line_of, run
 
-TOOLKIT = Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc").resolve().parents[1]
 C_FLAGS = ["-g", f"-I{TOOLKIT}/include", "-ldl"]
 # The stand-in needs PTX to run. cuvet does not use PTX that is older than the machine code that would run.
 OLDER_PTX = ["-gencode=arch=compute_75,code=[sm_75,compute_75]", "-gencode=arch=compute_80,code=sm_80"]

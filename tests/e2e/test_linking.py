@@ -1,14 +1,10 @@
 """Ways to reach CUDA: static runtimes in libraries, dlopen, by path, and unchecked libraries."""
 
-import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
-from harness import CANNOT_RUN, DEBUG, build, line_of, run
+from harness import CANNOT_RUN, DEBUG, TOOLKIT, TOOLKIT_LIBRARIES, build, host_program, line_of, run
 
-TOOLKIT = Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc").resolve().parents[1]
-TOOLKIT_LIBRARIES = next(folder for folder in (TOOLKIT / "lib64", TOOLKIT / "lib") if folder.exists())
 COPY_LINE = line_of("linking/plugin.cu", "// COPY")
 needs_cufft = pytest.mark.skipif(not (TOOLKIT / "include/cufft.h").exists(), reason="the toolkit has no cuFFT")
 
@@ -19,11 +15,6 @@ def plugin():
 
 def loader():
     return build("linking/loader.c", flags=["-g", "-ldl"], compiler="gcc")
-
-
-def host_program(source, *libraries, compiler="g++"):
-    flags = ["-g", f"-I{TOOLKIT}/include", f"-L{TOOLKIT_LIBRARIES}", f"-Wl,-rpath,{TOOLKIT_LIBRARIES}"]
-    return build(source, flags=[*flags, *libraries, "-lcudart"], compiler=compiler)
 
 
 def libraries():
@@ -100,14 +91,3 @@ def test_curand_writes_what_it_is_asked_for(device):
     assert not correct.unchecked
     run(program, 256, device=device).only("device-buffer-overrun", line_of("linking/random.cpp", "// GENERATE"))
     run(program, 16, device=device).only("uninitialized-read", line_of("linking/random.cpp", "// SUM"))
-
-
-@pytest.mark.skipif(not shutil.which("mpicxx"), reason="needs Open MPI")
-def test_device_pointer_given_to_an_mpi_that_is_not_cuda_aware(device):
-    program = host_program("linking/mpi.cpp", "-DOMPI_SKIP_MPICXX", compiler="mpicxx")
-    mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader", "-n", 2, program]
-    correct = run(*mpirun, "staged", device=device)
-    correct.assert_clean()
-    assert correct.stdout == "1010101\n"
-    words = ["`MPI_Isend` reads from `d_halo`", "not CUDA-aware"]
-    run(*mpirun, device=device).only("host-access-to-device-memory", line_of("linking/mpi.cpp", "// SEND"), words)

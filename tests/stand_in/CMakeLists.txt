@@ -17,7 +17,7 @@ add_custom_target(stand_in ALL)
 # stand_in_library(SONAME SOURCE LIBRARY): dlsym finds in it what SOURCE defines, and then what LIBRARY does.
 function(stand_in_library soname source library)
   set(target stand-in-${soname})
-  file(CONFIGURE OUTPUT ${soname}.map CONTENT "${soname} { global: cu*; local: *; };\n")
+  file(CONFIGURE OUTPUT ${soname}.map CONTENT "${soname} { global: cu*; nccl*; local: *; };\n")
   add_library(${target} MODULE ${CMAKE_CURRENT_BINARY_DIR}/${source})
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${soname} PREFIX "" SUFFIX "" LIBRARY_OUTPUT_DIRECTORY
                                              ${PROJECT_BINARY_DIR}/tests/stand-in BUILD_RPATH $ORIGIN/../../lib/cuvet)
@@ -31,7 +31,7 @@ endfunction()
 
 stand_in_library(libcudart.so.11.0 cuda11.c cuvet-cpu)
 stand_in_library(libcudart.so.12 cuda12.c cuvet-cpu)
-foreach(soname libcuda.so.1 libcudart.so.13 libcurand.so.10)
+foreach(soname libcuda.so.1 libcudart.so.13 libcurand.so.10 libnccl.so.2)
   stand_in_library(${soname} empty.c cuvet-cpu)
 endforeach()
 foreach(soname libcuda.so.1 libcudart.so.12 libcudart.so.13)

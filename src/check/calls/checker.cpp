@@ -334,7 +334,7 @@ Checker::Checker(BackEnd& back_end)
 Checker::~Checker() = default;
 
 Inspection Checker::inspect(Call& call) {
-  report::count_call();
+  if (!call.starts_later) report::count_call();
   Inspection inspection{call};
   if (call.refused) {
     refuse(inspection, invalid_value_status(call.api), state, back_end);

@@ -24,6 +24,8 @@ namespace {
 
 using report::Exemption;
 
+bool passes_bytes_on(const Call& call) { return call.is_copy || call.only_moves; }
+
 // Padding lies inside an element. Without a declared type, a gap that ends a long range is taken for missing elements.
 bool may_be_struct_padding(Span gap, Span range, size_t element_bytes) {
   constexpr size_t kLargestLoneStructBytes = 256;
@@ -78,7 +80,7 @@ bool uses_values(const Evidence& evidence, const Target& target) {
 
 // The unwritten bytes that a call reads, if they are not padding.
 std::optional<ContentMatch> find_unwritten(const Evidence& evidence, const Target& target) {
-  const bool is_copy = evidence.call().is_copy;
+  const bool is_copy = passes_bytes_on(evidence.call());
   const Footprint& footprint = target.operand->footprint;
   // A matrix has no padding inside it. A copy or a vector may run over that of a matrix, as when all of it is scaled.
   const bool may_cover_padding = is_copy || footprint.form != Footprint::Form::kMatrix;
@@ -215,7 +217,7 @@ report::Finding word_unwritten(const State& state, const CallRead& read, size_t 
 
 report::Finding word_unwritten_operand(const Evidence& evidence, const Target& target, const ContentMatch& match) {
   const Call& call = evidence.call();
-  const CallRead read{.allocation = target.allocation, .call = call.name, .is_copy = call.is_copy};
+  const CallRead read{.allocation = target.allocation, .call = call.name, .is_copy = passes_bytes_on(call)};
   report::Finding finding =
       word_unwritten(evidence.state, read, match.span.begin, match.total_bytes, parameter_words(target));
   if (const char* destroyer = match.content.writer) {
@@ -281,7 +283,8 @@ void explain_unwritten(report::Finding& finding, const State& state, const Alloc
 }
 
 std::optional<Verdict> check_initialization(const Evidence& evidence, const Target& target) {
-  if (evidence.call().deferred || !uses_values(evidence, target) || report::settings().checks != report::Checks::kAll ||
+  if (evidence.call().deferred || evidence.call().starts_later || !uses_values(evidence, target) ||
+      report::settings().checks != report::Checks::kAll ||
       evidence.state.blame.explains(*target.allocation, report::Kind::kUninitializedRead))
     return std::nullopt;
   const std::optional<ContentMatch> match = find_unwritten(evidence, target);
@@ -312,7 +315,7 @@ void judge_reads_after_kernels(const Inspection& inspection, State& state, BackE
                   .footprint = operand.footprint,
                   .call = inspection.call.name,
                   .parameter = operand.name,
-                  .is_copy = inspection.call.is_copy,
+                  .is_copy = passes_bytes_on(inspection.call),
                   .wants_gaps = wants_gaps,
                   .element_bytes = declared_element_bytes(target),
                   .stack = host::Stack::capture()};

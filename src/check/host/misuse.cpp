@@ -13,6 +13,7 @@
 #include "host/object.h"
 #include "host/process.h"
 #include "host/stack.h"
+#include "report/settings.h"
 #include "report/writer.h"
 
 namespace cuvet::check {
@@ -50,8 +51,10 @@ void add_caller_note(const host::Stack& stack, report::Finding& finding) {
 
 std::string device_access_help(const HostAccess& access, const Allocation& allocation, const std::string& subject) {
   if (access.function && std::string_view(access.function).starts_with("MPI_"))
-    return "this MPI is not CUDA-aware: go through a host buffer with cudaMemcpy, or use an MPI that was built with "
-           "CUDA";
+    return fmt::format("this MPI is not CUDA-aware: go through a host buffer with cudaMemcpy, or {}",
+                       report::settings().device == report::Device::kCpu
+                           ? "pass --cuda-aware-mpi if the one that the program is meant for is"
+                           : "use an MPI that was built with CUDA");
   if (allocation.memory == Memory::kSymbol)
     return fmt::format("use {}, or declare the variable __managed__",
                        access.writes ? "cudaMemcpyToSymbol" : "cudaMemcpyFromSymbol");

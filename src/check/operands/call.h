@@ -133,6 +133,10 @@ struct Call {
   // The bytes of operands[1] go unchanged to operands[0]. A copy's footprints may state an element size (the
   // `elemSize` of cublasSetVector) with no element type.
   bool is_copy = false;
+  // It hands what it reads to other ranks, and computes nothing.
+  bool only_moves = false;
+  // Its work is submitted by a later call, which inspects it again. What it reads need not have been written yet.
+  bool starts_later = false;
   // Of a call that puts no work in a stream, from its row in api/functions.def.
   api::OrderEffect order_effect = api::OrderEffect::kNone;
   // Its arguments name the types of its arrays, and its scalars have a type of their own, as in cublasGemmEx.

@@ -125,6 +125,21 @@ void Order::submit(const Inspection& inspection) {
   launches.protect_registered_pages(call.api, call.stream);
 }
 
+WorkRef Order::submit_transfer(const Inspection& inspection) {
+  if (!timeline_.is_enabled()) return nullptr;
+  WorkRef work = work_of_call(inspection);
+  work->looks_synchronous = false;
+  const auto lock = timeline_.lock_if_enabled();
+  if (!lock) return nullptr;
+  StreamClocks::StreamState outside{.device = -1, .name = {StreamName::Kind::kNone}};
+  timeline_.add(outside, work);
+  return work;
+}
+
+void Order::host_waited_for(const Work& transfer) {
+  if (const auto lock = timeline_.lock_if_enabled()) timeline_.clocks.host_waits_for(transfer.clock);
+}
+
 bool Order::always_waits(const Inspection& inspection) {
   if (timeline_.back_end.synchronizes_memory_operations(inspection.call.api)) return true;
   const auto lock = timeline_.lock();

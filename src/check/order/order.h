@@ -63,6 +63,10 @@ class Order {
   void note_call(const char* name, api::OrderEffect effect);
   // A described call that has succeeded.
   void submit(const Inspection& inspection);
+  // A transfer that the host starts outside all streams, as MPI's are. No wait for a stream or a device covers it. The
+  // result is null if order is not checked.
+  WorkRef submit_transfer(const Inspection& inspection);
+  void host_waited_for(const Work& transfer);
   // A described call that has failed or was refused. The program may rely on the wait that it would have made.
   void note_failure(const Inspection& inspection);
   // The same for a wait whose subject is not known.

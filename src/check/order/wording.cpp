@@ -21,6 +21,10 @@ std::string stream_words(const StreamName& stream) {
   return stream.place ? fmt::format("{} `{}`", kind, stream.place.name()) : fmt::format("a {}", kind);
 }
 
+std::string place_words(const StreamName& stream) {
+  return stream.kind == StreamName::Kind::kNone ? "" : " in " + stream_words(stream);
+}
+
 struct Verb {
   const char *does, *doing;
 };
@@ -61,6 +65,13 @@ void add_notes_on(const Work& work, const Use& use, Address byte, report::Findin
 
 std::string help_between_streams(const Conflict& conflict, const Work& later) {
   const Work& earlier = *conflict.earlier;
+  if (earlier.stream.kind == StreamName::Kind::kNone)
+    return fmt::format("complete the request of {} first, with MPI_Wait or MPI_Waitall", earlier.name);
+  if (later.stream.kind == StreamName::Kind::kNone)
+    return fmt::format(
+        "MPI knows nothing of streams: call {} before {}",
+        earlier.stream.kind == StreamName::Kind::kLegacy ? "cudaDeviceSynchronize" : "cudaStreamSynchronize",
+        later.name);
   const std::string wait =
       fmt::format("record an event in {} after {}, and make {} wait for it with cudaStreamWaitEvent",
                   stream_words(earlier.stream), actor_words(earlier, *conflict.earlier_use),
@@ -103,8 +114,7 @@ void report_unordered(const Conflict& conflict, const Work& later) {
   const Work& earlier = *conflict.earlier;
   const report::Site site = report::site(report::Kind::kMissingSynchronization, earlier.stack.id(), later.stack.id());
   if (report::repeat(site)) return;
-  report::Finding finding =
-      word_conflict(conflict, later, " in " + stream_words(later.stream), " in " + stream_words(earlier.stream));
+  report::Finding finding = word_conflict(conflict, later, place_words(later.stream), place_words(earlier.stream));
   finding.help = help_between_streams(conflict, later);
   if (const Work& moved = later.stream_changed_at.empty() ? earlier : later; !moved.stream_changed_at.empty()) {
     finding.notes.insert(finding.notes.begin(),

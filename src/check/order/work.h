@@ -58,7 +58,7 @@ std::vector<Use> uses_of_touches(std::vector<device::Touch> touches,
 
 // A stream in the words of a report.
 struct StreamName {
-  enum class Kind : uint8_t { kLegacy, kPerThread, kBlocking, kNonBlocking };
+  enum class Kind : uint8_t { kLegacy, kPerThread, kBlocking, kNonBlocking, kNone };
   Kind kind = Kind::kLegacy;
   host::Place place;
 };

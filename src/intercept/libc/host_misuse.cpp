@@ -6,10 +6,8 @@
 #include "check/calls/checker.h"
 #include "check/order/order.h"
 #include "check/order/wording.h"
-#include "host/stack.h"
 #include "intercept/entry.h"
 #include "intercept/root.h"
-#include "report/unchecked.h"
 
 namespace cuvet::intercept {
 
@@ -65,25 +63,6 @@ void keep_all_open_to_system() {
   if (!may_hand_cuda_memory()) return;
   const OwnCode own;
   existing_checker()->order->host_watch.keep_all_unprotected();
-}
-
-void inspect_mpi_buffer(const HostAccess& access, bool (*takes_device_memory)()) {
-  check::Checker& checker = *existing_checker();
-  const OwnCode own;
-  const check::AllocationRef allocation = checker.state.allocations.find(access.address);
-  if (!allocation) return;
-  if (allocation->live() && allocation->host_accessible()) {
-    checker.order->host_watch.hand_over({access.address, access.size_bytes, access.writes, access.function});
-    checker.order->host_watch.take_back({access.address, access.size_bytes});
-    checker.order->host_watch.keep_unprotected(*allocation);
-  } else if (allocation->live() && takes_device_memory()) {
-    report::unchecked(report::Omission::kCudaAwareMpi, "device memory that is given to MPI",
-                      "a CUDA-aware MPI may write and synchronize anything",
-                      [] { return host::Stack::capture().location(); });
-    checker.note_unseen_code("a CUDA-aware MPI");
-  } else if (access.size_bytes) {
-    report_if_out_of_hosts_reach(access);
-  }
 }
 
 bool refuse_host_free(void* pointer, const char* how) {

@@ -42,9 +42,6 @@ class LentBuffers {
 void keep_open_to_system(uintptr_t address);
 void keep_all_open_to_system();
 
-// Lends a buffer to MPI, of which only the first byte is known, or with a size of 0 not even that.
-void inspect_mpi_buffer(const HostAccess& access, bool (*takes_device_memory)());
-
 // Reports `how` ("free", "delete[]") of memory that is CUDA's or no heap allocation at all, and tells whether it was.
 bool refuse_host_free(void* pointer, const char* how);
 

@@ -12,6 +12,7 @@
 #include "gpu/launch/launch_log.h"
 #include "host/unwind.h"
 #include "intercept/entry.h"
+#include "intercept/libs/mpi/library.h"
 #include "intercept/root.h"
 
 // The linker defines these, at the start of libcuvet.so and at the end of its code.
@@ -91,6 +92,7 @@ void record_unknown_work(check::Checker& checker, const api::Function* function)
 }
 
 void record_library_call(const NvidiaModule& module, const api::Function* function) {
+  if (module.role == Role::kMpi && mpi::is_inside) return;
   if (function ? !concerns_program(*function) : !existing_checker()) return;
   if (is_one_of(function, {&CUVET_ROW(cuGetProcAddress), &CUVET_ROW(cuGetProcAddress_v2)})) return;
   // The entry point records a launch itself.
@@ -114,6 +116,9 @@ std::optional<Role> role_of_module(std::string_view file_name, std::string_view 
                              "libcudadebugger", "libnvToolsExt", "libnvperf", "libsanitizer-", "libToolsInjection",
                              "libInterceptorInjection", "libTreeLauncher", "libcuda-injection"}))
     return Role::kTool;
+  if (has_prefix(file_name, {"libmpi.so", "libmpich.so", "libmpi_abi.so", "libopen-pal.so", "libmca_common_cuda.so",
+                             "mca_", "libucp.so", "libuct", "libucm", "libucc.so", "libucc_", "libfabric.so"}))
+    return Role::kMpi;
   // A program's own library may have a name such as libcublas_helpers.so, but hardly a version after it.
   if (soname.find(".so.") == std::string_view::npos) return std::nullopt;
   if (soname.starts_with("libcudart")) return Role::kRuntime;

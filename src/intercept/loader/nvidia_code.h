@@ -21,6 +21,7 @@ struct NvidiaModule {
     kTool,     // gets the driver's own functions: a compiler, a profiler, the driver itself, or cuvet
     kRuntime,  // the shared runtime, which makes calls of its own when a thread or the process ends
     kLibrary,  // does all its work through the driver's functions
+    kMpi,      // the same, and what it does within the routines that cuvet follows is known from their arguments
     kOpaque,   // may also write device memory in another way, as a network card or a video decoder does
   };
 
