@@ -30,7 +30,6 @@ enum class OrderEffect : uint8_t {
   kNone,
   kWaits,         // the host may have waited for all work
   kChangesGraph,  // it may change a copy or fill that was captured, in a graph that is not executable
-  kAddsSignal,    // a graph may run host code or use events
   kOrdersUnseen,  // it orders work in a way that is not followed
 };
 

@@ -10,6 +10,8 @@ namespace cuvet::device {
 struct Capabilities {
   // Under --checks all, kernels record which bytes they write and report reads of the others.
   bool tracks_kernel_writes = false;
+  // Kernels record which bytes they access, for the ordering model. Otherwise those are foreseen.
+  bool records_kernel_accesses = false;
   // Managed pages are ordinary ones, which cuvet may mprotect. A GPU's driver protects and migrates them itself.
   bool can_protect_managed_memory = false;
   // It reaches registered memory through the program's own pages, so it faults where those are protected.
@@ -27,6 +29,7 @@ struct Capabilities {
 constexpr Capabilities capabilities_of(report::Device device) {
   if (device == report::Device::kGpu) return {.allocation_page_bytes = size_t{2} << 20};
   return {.tracks_kernel_writes = true,
+          .records_kernel_accesses = true,
           .can_protect_managed_memory = true,
           .uses_registered_pages = true,
           .sees_every_handle = true,

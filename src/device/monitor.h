@@ -96,6 +96,9 @@ class LaunchMonitor {
 // One launch of a graph, while its nodes are queued by one thread.
 class NodeMonitor {
  public:
+  // Every pair of nodes is compared, so a larger graph is not.
+  static constexpr size_t kMostNodes = 512;
+
   virtual ~NodeMonitor() = default;
   // Before each node, dependencies first, which are named by their positions in that order. A kernel is the next to
   // begin its launch. A copy or fill has a `name`, and some of the bytes that it touches.

@@ -22,9 +22,10 @@ def test_oldest_work_is_still_watched(device, name, marker):
         scenario(name, device=device).only("missing-synchronization", line_of(SOURCE, f"// {marker}"))
 
 
-def test_every_row_of_a_graphs_fill_is_compared():
-    scenario("last_row_in_graph", "fixed", options=FAIL).assert_clean()
-    scenario("last_row_in_graph").only("missing-synchronization", mentions=["a fill", "kernel `increment`"])
+def test_every_row_of_a_graphs_fill_is_compared(device):
+    scenario("last_row_in_graph", "fixed", device=device, options=FAIL).assert_clean()
+    wrong = scenario("last_row_in_graph", device=device)
+    wrong.only("missing-synchronization", mentions=["a fill", "kernel `increment`"])
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Order through flags, launch attributes and device streams, and the near misses of the exemptions on order."""
 
 import pytest
-from harness import DEBUG, build, line_of, run
+from harness import DEBUG, STAND_IN, build, line_of, run
 
 FLAGS, CHILDREN = "host/flags.cu", "host/children.cu"
 MISSING = "missing-synchronization"
@@ -17,17 +17,17 @@ ON_BOTH_DEVICES = {
     "batch_source_not_ready": ("BATCH-CALL", ["`cudaMemcpyBatchAsync` reads"], None),
     "registered_heap": ("REGISTERED-HEAP", ["`host`"], None),
     "handler_with_full_mask": ("AFTER-HANDLER", [], "signal-handler-access"),
-}
-ON_THE_CPU = {
     "flag_not_read": ("FLAG-NOT-READ", ["kernel `publish`"], "kernel-signals-host"),
     "flag_on_device": ("FLAG-ON-DEVICE", [], "kernel-signals-host"),
     "volatile_input": ("VOLATILE-INPUT", ["kernel `scale`"], None),
     "counter_is_no_flag": ("COUNTER", [], "kernel-signals-host"),
-    "other_flag": ("CONSUME", ["kernel `publish`"], "kernels-synchronize"),
     "copy_reads_flag": ("COPY-READS-FLAG", [], "kernels-synchronize"),
     "read_before_wait": ("BEFORE-WAIT", ["cudaGridDependencySynchronize"], None),
     "programmatic_event": ("RELAY", ["kernel `trigger_and_fill`"], None),
     "launch_completion_event": ("RELAY", ["kernel `fill`"], None),
+}
+ON_THE_CPU = {
+    "other_flag": ("CONSUME", ["kernel `publish`"], "kernels-synchronize"),
     "registered_stack": ("REGISTERED-STACK", ["kernel `fill`"], "registered-shared-page"),
 }
 SCENARIOS = ON_BOTH_DEVICES | ON_THE_CPU
@@ -71,6 +71,16 @@ def test_correct_protocol_is_clean_and_counted(scenario, exemption):
     assert result.exempted(exemption)
 
 
+@pytest.mark.parametrize(
+    "scenario", ["host_releases_kernel", "flag_behind_pointer", "consumer_comes_first", "copy_sets_flag"]
+)
+def test_correct_protocol_is_clean_on_a_gpu(gpu, scenario):
+    skip_without_sm_90(gpu)
+    if gpu is not STAND_IN and scenario == "consumer_comes_first":
+        pytest.skip("to load the second kernel waits for the first, which waits for the second")
+    run(program(), scenario, device=gpu, options=["--fail-on", "unchecked"]).assert_clean()
+
+
 def test_strict_reports_what_a_flag_excuses():
     assert MISSING in run(program(), "flag_not_read", "fixed", options=["--strict"]).kinds
 
@@ -97,17 +107,15 @@ def test_one_missing_wait_does_not_hide_another(device, scenario):
     assert run(program(), scenario, device=device).kinds == [MISSING, MISSING]
 
 
-def test_unknown_accesses_count_only_where_other_work_overlaps(device):
-    skip_without_sm_90(device)
-    exemption = "sampled-kernel-accesses" if device == "cpu" else "gpu-kernel-order"
-    assert run(program(), "large_launch", device=device).exempted(exemption) == 1
-    assert run(program(), "large_launch", "fixed", device=device).exempted(exemption) == 0
+def test_sampled_accesses_count_only_where_other_work_overlaps():
+    assert run(program(), "large_launch").exempted("sampled-kernel-accesses") == 1
+    assert run(program(), "large_launch", "fixed").exempted("sampled-kernel-accesses") == 0
 
 
-def test_kernel_with_host_memory_is_a_caveat_only_on_a_gpu(device):
+def test_kernel_with_managed_memory_is_a_caveat_only_on_a_gpu(device):
     skip_without_sm_90(device)
-    result = run(program(), "volatile_input", "fixed", device=device)
-    assert result.exempted("gpu-kernel-order") == (device != "cpu")
+    result = run(program(), "managed_result", device=device)
+    assert result.exempted("gpu-managed-memory") == (device != "cpu")
     assert not result.exempted("several-host-threads") and not result.exempted("indirect-host-memory")
 
 

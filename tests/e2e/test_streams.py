@@ -26,12 +26,19 @@ ON_BOTH_DEVICES = {
     "destroyed_stream": ("use-after-free", "DESTROYED-STREAM", ["stream `brief`"]),
     "destroyed_twice": ("double-free", "DESTROYED-TWICE", ["event `mark`"]),
     "never_created": ("invalid-argument", "NEVER-CREATED", ["cudaEventCreate"]),
-}
-ON_THE_CPU = {
     "kernel_halves": (MISSING, "PRODUCE", ["kernel `produce`", "`first`", "`second`"]),
     "kernel_and_copy": (MISSING, "KERNEL-AND-COPY", ["kernel `count` may still be updating"]),
     "late_stream": (MISSING, "LATE-STREAM", ["kernel `produce`", "`d_large`"]),
     "forked_graph": (MISSING, "FORKED", ["a copy reads `d_data`", "kernel `produce`", "does not depend on"]),
+    "pool_memory_freed": (MISSING, "POOL-FREE", ["cudaFree frees `d_scratch`", "waits for nothing"]),
+    "read_after_pool_free": (MISSING, "AFTER-POOL-FREE", []),
+    "graph_records_event": (MISSING, "GRAPH-RECORDS", []),
+    "graph_waits_for_event": (MISSING, "GRAPH-WAITS", []),
+    "graph_given_other_event": (MISSING, "OTHER-EVENT", []),
+    "beside_graph_with_host_node": (MISSING, "BESIDE-HOST-NODE", []),
+    "many_streams": (MISSING, "MANY-STREAMS", []),
+}
+ON_THE_CPU = {
     "fresh_managed": ("uninitialized-read", "COUNT", ["cudaMallocManaged does not clear"]),
     "managed_tail": (MISSING, "MANAGED-TAIL", ["`managed`", "kernel `produce`"]),
     "managed_variable": (MISSING, "MANAGED-VARIABLE", ["`tally`"]),
@@ -46,7 +53,7 @@ def program():
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_mistake_is_reported_once(device, scenario):
     if device == "gpu" and scenario in ON_THE_CPU:
-        pytest.skip("a GPU does not tell which bytes a kernel touches")
+        pytest.skip("managed memory cannot be watched on a GPU")
     kind, marker, words = SCENARIOS[scenario]
     run(program(), scenario, device=device).only(kind, line_of(SOURCE, f"// {marker}"), words)
 
@@ -54,6 +61,13 @@ def test_mistake_is_reported_once(device, scenario):
 @pytest.mark.parametrize("scenario", [*SCENARIOS, "polled_flag", "system_calls"])
 def test_correct_twin_is_clean(device, scenario):
     run(program(), scenario, "fixed", device=device).assert_clean()
+
+
+@pytest.mark.parametrize(
+    "scenario", ["graph_records_event", "beside_graph_with_host_node", "many_streams", "polled_flag"]
+)
+def test_correct_program_has_nothing_unchecked(device, scenario):
+    run(program(), scenario, "fixed", device=device, options=["--fail-on", "unchecked"]).assert_clean()
 
 
 def test_memory_checks_leave_order_out():
@@ -77,8 +91,8 @@ class Step:
         return f"{self.word} {self.stream} {self.to} {self.source} {self.event}\n"
 
 
-def random_step(rng, kernels):
-    words = ["copy_async"] * 4 + ["record", "wait", "kernel" if kernels else "fill_async"] * 3
+def random_step(rng):
+    words = ["copy_async"] * 4 + ["record", "wait", "kernel"] * 3
     words += ["copy", "fill", "fill_async", "sync_stream", "sync_event", "host_read", "host_write", "sync_device"]
     word = rng.choice(words)
     places = {"copy": range(8), "copy_async": range(8), "host_read": PINNED, "host_write": PINNED}.get(word, range(6))
@@ -148,7 +162,7 @@ def test_findings_agree_with_the_oracle(device, seed):
     script = build("host/stream_script.cu", flags=DEBUG)
     steps, racy = [], []
     while len(steps) < 80 or not racy:
-        longer = [*steps, random_step(rng, kernels=device == "cpu")]
+        longer = [*steps, random_step(rng)]
         if missing_waits(longer):
             racy.append(longer)
         else:

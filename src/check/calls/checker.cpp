@@ -417,6 +417,7 @@ void Checker::note_unseen_code(std::string_view what) {
 }
 
 void Checker::finish(int exit_status) {
+  order->finish();
   const bool has_failed = state.has_refused_a_call || state.has_warned_of_failure || report::has_reported_error();
   if (report::settings().leak_check) report_leaks(state, exit_status != 0 && has_failed);
 }

@@ -231,6 +231,8 @@ bool record_free(Checker& checker, const FreeRequest& request, const AllocationR
   state.pools.remove(*allocation);
   if (request.stream)
     checker.order->submit_lifetime(request.name, request.api, *request.stream, allocation, true);
+  else if (allocation->stream_ordered && !allocation->parent)
+    checker.order->free_at_once(request.name, allocation);
   else
     checker.order->forget(*allocation);
   return true;
@@ -337,11 +339,12 @@ int deallocate(Checker& checker, const FreeRequest& request, absl::FunctionRef<i
   if (request.address == 0) return really_free();
   if (request.stream && !checker.admit_handle(request.name, Handles::Kind::kStream, *request.stream))
     return kInvalidHandleStatus;
-  if (!request.stream) checker.order->host_waited_for_all();
   AllocationRef allocation = find_current_allocation(state, checker.back_end, request.address);
   // A segment and its first part have the same base, and CUDA knows only the segment.
   if (const AllocationRef segment = outermost(allocation); segment && segment->base == request.address)
     allocation = segment;
+  // CUDA does not wait before it takes back memory from a pool: the program must have.
+  if (!request.stream && (!allocation || !allocation->stream_ordered)) checker.order->host_waited_for_all();
   if (!allocation) {
     const std::optional<Verdict> verdict = judge_free_outside_allocations(checker, request);
     return verdict ? refuse_free(checker, request, *verdict) : really_free();

@@ -13,8 +13,6 @@ void Order::note_call(const char* name, api::OrderEffect effect) {
       return host_waited_for_all();
     case OrderEffect::kChangesGraph:
       return graphs.note_edit();
-    case OrderEffect::kAddsSignal:
-      return graphs.note_host_or_event_node();
     case OrderEffect::kOrdersUnseen:
       return give_up(name);
   }

@@ -13,6 +13,7 @@ namespace {
 // A kernel that never ends must not hold up the checking of all later work. This is more than a few full queues hold,
 // so a host that merely runs ahead of the device does not reach it.
 constexpr size_t kMostPendingWork = 1 << 16;
+constexpr size_t kMostWorkBehindForeseenWaiter = 1 << 10;
 
 bool has_role(const Work& work, analysis::Roles roles) {
   return std::ranges::any_of(work.uses, [&](const Use& use) { return (use.roles & roles) != 0; });
@@ -28,6 +29,8 @@ std::optional<Address> find_early_access(const Use& produced, const Use& early) 
   if (produced.allocation != early.allocation || early.is_childs) return {};
   const std::optional<Address> byte = find_overlap(
       early, produced, [&](uint32_t site) { return early.lacks_role(site, analysis::role::kAfterDependency); });
+  if (!byte && (produced.writes() || early.writes()) && (produced.is_partly_known() || early.is_partly_known()))
+    report::count(report::Exemption::kGpuKernelOrder);
   if (!byte || (!produced.writes() && produced.lacks_role(produced.site_at(*byte), analysis::role::kAfterTrigger)))
     return {};
   return find_race(produced, early) ? byte : std::nullopt;
@@ -38,6 +41,7 @@ std::optional<Address> find_early_access(const Use& produced, const Use& early) 
 void ConflictFinder::check_ready_work(const VectorClock& finished) {
   for (; !pending_.empty(); pending_.pop_front()) {
     const WorkRef& work = pending_.front();
+    if (work->is_foreseen && holds_up_queue(*work, finished)) return;
     if (!work->uses_known || awaits_later_flag(*work)) {
       if (pending_.size() <= kMostPendingWork) return;
       report::count(report::Exemption::kPendingWorkLimit);
@@ -56,6 +60,20 @@ bool ConflictFinder::awaits_later_flag(const Work& work) const {
            return !later->uses_known && !later->clock.covers(work.epoch) &&
                   (later->kernel->summary.ordering.of_any_site & analysis::role::kPublishes) != 0;
          });
+}
+
+// It is not known when a kernel on a GPU ends, so until the host has waited for it, any later work may release it.
+bool ConflictFinder::holds_up_queue(Work& work, const VectorClock& finished) const {
+  if (!has_role(work, analysis::role::kWaits) || finished.covers(work.epoch)) return false;
+  if (pending_.size() <= kMostWorkBehindForeseenWaiter) return true;
+  if (std::ranges::all_of(pending_, [&](const WorkRef& later) { return later->clock.covers(work.epoch); }))
+    return false;
+  // Its other uses cannot be judged yet, but its flags must still order other work.
+  report::count(report::Exemption::kGpuKernelOrder);
+  work.uses.erase(std::remove_if(work.uses.begin(), work.uses.end(),
+                                 [](const Use& use) { return (use.roles & analysis::role::kFlags) == 0; }),
+                  work.uses.end());
+  return false;
 }
 
 void ConflictFinder::follow_flags(const Work& work) {

@@ -23,6 +23,8 @@ class ConflictFinder {
   // Checks the queue up to the first kernel that has not finished. `finished` is the host's clock.
   void check_ready_work(const VectorClock& finished);
 
+  bool has_pending_work() const { return !pending_.empty(); }
+
   void forget(const Allocation& allocation);
   void clear();
 
@@ -30,6 +32,7 @@ class ConflictFinder {
 
  private:
   bool awaits_later_flag(const Work& work) const;
+  bool holds_up_queue(Work& work, const VectorClock& finished) const;
   void follow_flags(const Work& work);
   void check_against_nodes(Work& work);
   void check_against_producers(const Work& work);

@@ -34,13 +34,15 @@ bool is_null_parameter(const analysis::Root& root, std::span<const std::byte> pa
 }
 
 bool may_be_flag(const Use& call) {
-  return call.touches.empty() && call.end - call.begin <= kLargestFlagBytes &&
+  return call.is_calls() && call.end - call.begin <= kLargestFlagBytes &&
          (call.kind == Use::Kind::kRead || call.kind == Use::Kind::kWrite);
 }
 
+// A flag may be among the bytes that are not known.
 bool overlaps_in_role(const Use& listed, analysis::Roles roles, const Use& other) {
   return (listed.roles & roles) != 0 &&
-         find_overlap(listed, other, [&](uint32_t site) { return listed.may_have_role(site, roles); });
+         (listed.is_partly_known() || other.is_partly_known() ||
+          find_overlap(listed, other, [&](uint32_t site) { return listed.may_have_role(site, roles); }));
 }
 
 bool may_meet(const RootRoles& a, const RootRoles& b) {
@@ -84,14 +86,14 @@ void give_roles(std::span<Use> uses, std::span<const RootRoles> roots) {
 
 bool sets_polled_flag(const Use& writer, const Use& reader, bool writer_came_later) {
   if (writer.allocation != reader.allocation || !writer.writes()) return false;
-  if (reader.touches.empty())
+  if (reader.is_calls())
     return !writer_came_later && !reader.writes() && may_be_flag(reader) &&
            overlaps_in_role(writer, role::kSignalsHost, reader);
   if ((reader.roles & role::kPolls) == 0) return false;
-  if (!writer.touches.empty()) return overlaps_in_role(writer, role::kPublishes, reader);
+  if (!writer.is_calls()) return overlaps_in_role(writer, role::kPublishes, reader);
   // A fill that comes first is more likely to clear a flag than to set it, unless the kernel waits for it.
   return may_be_flag(writer) && (writer_came_later || ((reader.roles & role::kWaits) != 0 && !reader.writes())) &&
-         find_overlap(reader, writer, [](uint32_t) { return true; });
+         (reader.is_partly_known() || find_overlap(reader, writer, [](uint32_t) { return true; }));
 }
 
 bool share_flag(std::span<const Use> one, std::span<const Use> other) {
@@ -153,7 +155,7 @@ void FlagUsers::add(const Work& kernel, std::span<const RootRoles> roots, const 
       if ((is_seen && user.is_seen) || kernel.clock.covers(user.last) || !may_meet(root, user.root)) continue;
       const bool polls = (root.roles & role::kPolls) != 0 && (user.root.roles & role::kPublishes) != 0;
       const bool is_polled = (root.roles & role::kPublishes) != 0 && (user.root.roles & role::kPolls) != 0;
-      if (!(polls || is_polled) || !report::exempt(report::Exemption::kKernelsSynchronize)) continue;
+      if (!(polls || is_polled) || !report::exempt(report::Exemption::kUnseenFlags)) continue;
       if (polls) waits.add(kernel.epoch, user.clock);
       if (is_polled) waits.add(user.first, kernel.clock);
     }

@@ -163,9 +163,11 @@ bool HostWatch::follow_flags(const HostTouch& touch) {
   const Address end = saturating_sum(touch.address, touch.size_bytes);
   for (const WorkRef& work : work_protecting(touch.address, end))
     for (const Use& use : work->uses) {
-      const auto byte = use.writes() && !touch.function ? use.first_in(touch.address, end) : std::nullopt;
-      if (!byte || !use.may_have_role(use.site_at(*byte), analysis::role::kSignalsHost) ||
-          !report::exempt(report::Exemption::kKernelSignalsHost))
+      if (!use.writes() || touch.function || (use.roles & analysis::role::kSignalsHost) == 0) continue;
+      const std::optional<Address> byte = use.first_in(touch.address, end);
+      const bool is_flag = byte ? use.may_have_role(use.site_at(*byte), analysis::role::kSignalsHost)
+                                : use.is_partly_known() && use.allocation->holds(touch.address);
+      if (!is_flag || !report::exempt(byte ? report::Exemption::kKernelSignalsHost : report::Exemption::kUnseenFlags))
         continue;
       assume_signal_from(*work);
       return true;
@@ -197,9 +199,14 @@ bool HostWatch::report_conflict(const HostTouch& touch) {
 // The first page in [page, limit) where a read, or a write if `writes`, could be a finding; or else `limit`.
 Address HostWatch::end_of_unused_pages(Address page, Address limit, bool writes) const {
   for (const WorkRef& work : work_protecting(page, limit))
-    for (const Use& use : work->uses)
-      if (const auto byte = writes || use.writes() ? use.first_in(page, limit) : std::nullopt)
-        limit = PageProtection::page_of(*byte);
+    for (const Use& use : work->uses) {
+      if (!writes && !use.writes()) continue;
+      if (use.begin < limit && page < use.end && use.is_partly_known()) {
+        report::count(report::Exemption::kGpuKernelOrder);
+        if ((use.roles & analysis::role::kSignalsHost) != 0) limit = PageProtection::page_of(std::max(page, use.begin));
+      }
+      if (const auto byte = use.first_in(page, limit)) limit = PageProtection::page_of(*byte);
+    }
   return limit;
 }
 

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <iterator>
 #include <utility>
 
 #include "analysis/kernel.h"
+#include "check/order/foreseen.h"
 #include "check/state/state.h"
 #include "host/mapping.h"
 #include "report/exemptions.h"
@@ -114,10 +116,12 @@ LaunchOrder::Scope::~Scope() {
 
 void LaunchOrder::add_unseen_kernel(Api api, Stream stream, const KernelRef& kernel) {
   if (!timeline_.is_enabled()) return;
-  const StreamKey key = timeline_.key(api, stream);
-  const ParameterBlock arguments = kernel ? pointer_arguments(*kernel) : ParameterBlock();
+  add_unseen(timeline_.key(api, stream), kernel, kernel ? pointer_arguments(*kernel) : ParameterBlock());
+}
+
+void LaunchOrder::add_unseen(const StreamKey& key, const KernelRef& kernel, std::span<const std::byte> arguments) {
   const bool given_host_memory = kernel && has_host_arguments(*kernel, arguments, timeline_.state.allocations);
-  const bool is_on_gpu = !timeline_.back_end.capabilities().tracks_kernel_writes;
+  const bool is_on_gpu = !timeline_.back_end.capabilities().records_kernel_accesses;
   std::vector<RootRoles> roots;
   if (!kernel)
     roots.push_back({.roles = analysis::role::kFlags});
@@ -138,10 +142,81 @@ void LaunchOrder::add_unseen_kernel(Api api, Stream stream, const KernelRef& ker
   work->has_host_arguments = given_host_memory;
   submit_kernel(state, work, roots);
   has_unseen_blocker_ |= !kernel || has_site_in_role(*kernel, analysis::role::kWaits);
-  if (uses_host_flag && report::exempt(report::Exemption::kKernelSignalsHost)) {
+  if (uses_host_flag && report::exempt(report::Exemption::kUnseenFlags)) {
     timeline_.clocks.host_waits_for(work->clock);
     timeline_.unprotect_finished_work();
   }
+}
+
+void LaunchOrder::add_foreseen_kernel(Api api, Stream stream, const std::shared_ptr<ForeseenLaunch>& launch) {
+  if (timeline_.is_enabled()) add_foreseen(timeline_.key(api, stream), launch, host::Stack::capture());
+}
+
+void LaunchOrder::add_foreseen(const StreamKey& key, const std::shared_ptr<ForeseenLaunch>& launch, host::Stack stack) {
+  const KernelRef& kernel = launch->kernel();
+  const Allocations& allocations = timeline_.state.allocations;
+  ForeseenUses found = uses_of_launch(launch, allocations);
+  const std::vector<RootRoles> roots = find_root_roles(*kernel, launch->parameters(), allocations);
+  const bool signals_host = reaches_host(timeline_, kernel.get(), roots, analysis::role::kSignalsHost);
+  // A flag that is in none of its uses could order any of them.
+  const bool may_hide_flag = !found.are_all && std::ranges::any_of(roots, [](const RootRoles& root) {
+    return !root.allocation && (root.roles & (analysis::role::kPublishes | analysis::role::kPolls)) != 0;
+  });
+  if (may_hide_flag || waits_for_host(timeline_, kernel.get(), roots))
+    return add_unseen(key, kernel, launch->parameters());
+  give_roles(found.uses, roots);
+  const auto work = std::make_shared<Work>(Work{.kernel = kernel,
+                                                .stack = stack,
+                                                .shape = launch->shape(),
+                                                .uses_known = false,
+                                                .signals_host = signals_host,
+                                                .is_foreseen = true,
+                                                .is_on_gpu = !found.are_all});
+  for (const Use& use : found.uses) {
+    if (!use.allocation->host_accessible()) continue;
+    work->has_host_arguments = true;
+    if (!timeline_.pages.can_protect(*use.allocation)) report::count(report::Exemption::kGpuManagedMemory);
+  }
+  const auto lock = timeline_.lock_if_enabled();
+  if (!lock) return;
+  submit_kernel(timeline_.clocks.find(key), work, roots);
+  has_unseen_blocker_ |= has_site_in_role(*kernel, analysis::role::kWaits);
+  work->uses.assign(std::make_move_iterator(found.uses.begin()), std::make_move_iterator(found.uses.end()));
+  work->uses_known = true;
+  if (work->has_host_arguments && !timeline_.clocks.host().covers(work->epoch)) {
+    timeline_.pages.protect_uses(work);
+    assume_unwatched_signal(*work, work->uses);
+  }
+  timeline_.conflicts.check_ready_work(timeline_.clocks.host());
+}
+
+void LaunchOrder::add_graph_kernels(Api api, Stream stream, void* executable, const GraphKernels& kernels) {
+  if (!timeline_.is_enabled() || timeline_.back_end.is_capturing(stream)) return;
+  const StreamKey key = timeline_.key(api, stream);
+  const std::shared_ptr<GraphOrder::Kernels> known = graphs_.kernels_of(executable);
+  const host::Stack stack = host::Stack::capture();
+  size_t added = 0;
+  for (const auto& [node, launch] : kernels.by_node) {
+    if (!known || !known->sure_to_run.contains(node)) continue;
+    add_foreseen(key, launch, stack);
+    ++added;
+  }
+  if (!known || !known->are_all || added != known->sure_to_run.size()) {
+    const auto lock = timeline_.lock_if_enabled();
+    if (lock) timeline_.add(timeline_.clocks.find(key), std::make_shared<Work>(Work{.is_on_gpu = true}));
+  }
+  if (!known) return report::count(report::Exemption::kGraphNodeLimit);
+  graphs_.nodes.compare(std::exchange(known->uncompared, {}), [&](void* node) -> WorkRef {
+    const auto entry = std::ranges::find_if(kernels.by_node, [&](const auto& one) { return one.first == node; });
+    if (entry == kernels.by_node.end()) return nullptr;
+    const ForeseenLaunch& launch = *entry->second;
+    ForeseenUses found = uses_of_launch(entry->second, timeline_.state.allocations);
+    give_roles(found.uses, find_root_roles(*launch.kernel(), launch.parameters(), timeline_.state.allocations));
+    return std::make_shared<Work>(Work{.kernel = launch.kernel(),
+                                       .shape = launch.shape(),
+                                       .uses = {found.uses.begin(), found.uses.end()},
+                                       .is_on_gpu = !found.are_all});
+  });
 }
 
 WorkRef LaunchOrder::add_kernel(Stream stream, const KernelRef& kernel, const device::LaunchShape& shape,
@@ -169,7 +244,7 @@ WorkRef LaunchOrder::add_kernel(Stream stream, const KernelRef& kernel, const de
     timeline_.unprotect_finished_work();
     return work;
   }
-  if (!timeline_.pages.is_enabled()) return work;
+  if (!timeline_.pages.is_enabled() || timeline_.clocks.host().covers(work->epoch)) return work;
   if (std::ranges::any_of(kernel->module->variables, &ptx::Variable::managed)) add_managed_variables(allocations);
   for (const AllocationRef& allocation : allocations) timeline_.pages.protect_whole(work, allocation);
   work->watched = std::move(allocations);
@@ -246,20 +321,20 @@ void LaunchOrder::finish_kernel(const WorkRef& work, KernelAccesses accesses) {
                                                                       std::ranges::count(*watched, use.allocation) == 0;
                                                              }))
     report::count(report::Exemption::kIndirectHostMemory);
-  // The host may have read the flag already, and submitted more work since.
-  if (has_unwatched_signal(*work, uses) && report::exempt(report::Exemption::kKernelSignalsHost)) {
-    timeline_.conflicts.assumed_waits.add({}, work->clock);
-    timeline_.clocks.host_waits_for(work->clock);
-    timeline_.unprotect_finished_work();
-  }
+  assume_unwatched_signal(*work, uses);
   timeline_.complete(*work, std::move(uses));
 }
 
-bool LaunchOrder::has_unwatched_signal(const Work& work, std::span<const Use> uses) const {
-  return std::ranges::any_of(uses, [&](const Use& use) {
+// The host may have read the flag already, and submitted more work since.
+void LaunchOrder::assume_unwatched_signal(const Work& work, std::span<const Use> uses) {
+  const bool has_unwatched_signal = std::ranges::any_of(uses, [&](const Use& use) {
     return use.writes() && (use.roles & analysis::role::kSignalsHost) != 0 && use.allocation->host_accessible() &&
            !timeline_.clocks.host().covers(work.epoch) && !timeline_.pages.watches_whole(work, *use.allocation);
   });
+  if (!has_unwatched_signal || !report::exempt(report::Exemption::kKernelSignalsHost)) return;
+  timeline_.conflicts.assumed_waits.add({}, work.clock);
+  timeline_.clocks.host_waits_for(work.clock);
+  timeline_.unprotect_finished_work();
 }
 
 void LaunchOrder::protect_registered_pages(Api api, Stream stream) {
@@ -277,10 +352,7 @@ WorkRef LaunchOrder::add_callback(Api api, Stream stream) {
   const auto lock = timeline_.lock_if_enabled();
   if (!lock) return nullptr;
   StreamClocks::StreamState& state = timeline_.clocks.find(key);
-  if (state.is_capturing()) {
-    graphs_.note_host_or_event_node();
-    return nullptr;
-  }
+  if (state.is_capturing()) return nullptr;
   auto work = std::make_shared<Work>();
   timeline_.add(state, work);
   note_blocker(work);

@@ -10,11 +10,12 @@
 #include <deque>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "check/order/children.h"
 #include "check/order/flags.h"
-#include "check/order/graphs.h"
+#include "check/order/graphs/graphs.h"
 #include "check/order/timeline.h"
 
 namespace cuvet::check {
@@ -33,6 +34,11 @@ struct KernelAccesses {
   std::vector<device::Touch> touches;
   bool are_sampled = false;
   std::deque<ChildGrid> descendants;
+};
+
+// The kernels of an executable graph on a GPU.
+struct GraphKernels {
+  std::vector<std::pair<void*, std::shared_ptr<ForeseenLaunch>>> by_node;  // of those that can be foreseen
 };
 
 class LaunchOrder {
@@ -55,8 +61,12 @@ class LaunchOrder {
 
   LaunchOrder(Timeline& timeline, GraphOrder& graphs) : timeline_(timeline), graphs_(graphs) {}
 
-  // A kernel whose accesses will stay unknown, as on a GPU; `kernel` is null without PTX.
+  // A kernel whose accesses will stay unknown; `kernel` is null without PTX.
   void add_unseen_kernel(Api api, Stream stream, const KernelRef& kernel);
+  // A kernel on a GPU that is about to be launched, and not captured.
+  void add_foreseen_kernel(Api api, Stream stream, const std::shared_ptr<ForeseenLaunch>& launch);
+  // The same for a graph.
+  void add_graph_kernels(Api api, Stream stream, void* executable, const GraphKernels& kernels);
   // A kernel on the CPU device. Null if order is not checked; otherwise `finish_kernel` must follow, from any thread.
   WorkRef add_kernel(Stream stream, const KernelRef& kernel, const device::LaunchShape& shape,
                      std::span<const std::byte> parameters, host::Stack stack);
@@ -86,10 +96,12 @@ class LaunchOrder {
   void reprotect_after_callbacks(Span pages);
 
  private:
+  void add_unseen(const StreamKey& key, const KernelRef& kernel, std::span<const std::byte> arguments);
+  void add_foreseen(const StreamKey& key, const std::shared_ptr<ForeseenLaunch>& launch, host::Stack stack);
   void submit_kernel(StreamClocks::StreamState& stream, const WorkRef& work, std::span<const RootRoles> roots);
   void note_blocker(const WorkRef& work);
   void add_managed_variables(std::vector<AllocationRef>& allocations);
-  bool has_unwatched_signal(const Work& work, std::span<const Use> uses) const;
+  void assume_unwatched_signal(const Work& work, std::span<const Use> uses);
 
   Timeline& timeline_;
   GraphOrder& graphs_;

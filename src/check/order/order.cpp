@@ -107,9 +107,7 @@ void Order::submit(const Inspection& inspection) {
   StreamClocks& clocks = timeline_.clocks;
   StreamClocks::StreamState& stream = clocks.find(key);
   if (call.deferred) {
-    // The host itself may carry out such a copy, at a moment that is not known.
-    if (stream.is_capturing() && when != Return::kWhenDone) stream.capture->calls.push_back(work);
-    if (when == Return::kWhenDone) graphs.note_host_or_event_node();
+    if (stream.is_capturing()) stream.capture->calls.push_back(work);
     return;
   }
   for (const int device : devices) clocks.wait_for_device(stream, device);
@@ -194,6 +192,17 @@ void Order::submit_lifetime(const char* name, Api api, Stream stream, const Allo
   timeline_.add(timeline_.clocks.find(key), work);
 }
 
+// It is like the work of a stream of its own, which the host waits for.
+void Order::free_at_once(const char* name, const AllocationRef& allocation) {
+  const auto lock = timeline_.lock_if_enabled();
+  if (!lock) return;
+  const auto work = std::make_shared<Work>(Work{.name = name, .stack = allocation->freed_at});
+  work->uses.push_back(Use::of(allocation, Use::Kind::kFree, allocation->base, bytes(allocation->size_bytes)));
+  StreamClocks::StreamState outside{.device = -1, .name = {StreamName::Kind::kNone}, .is_awaited = true};
+  timeline_.add(outside, work);
+  synchronous_allocations_.erase(allocation->allocated);
+}
+
 void Order::forget(const Allocation& allocation) {
   if (const auto lock = timeline_.lock_if_enabled()) {
     timeline_.pages.release(allocation);
@@ -204,6 +213,10 @@ void Order::forget(const Allocation& allocation) {
 
 void Order::give_up(std::string_view what) {
   if (const auto lock = timeline_.lock_if_enabled()) timeline_.give_up(what);
+}
+
+void Order::finish() {
+  if (!timeline_.back_end.capabilities().records_kernel_accesses) host_waited_for_all();
 }
 
 void Order::before_fork() { timeline_.before_fork(); }

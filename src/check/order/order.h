@@ -28,7 +28,8 @@
 //
 // What it misses. Where order cannot be followed it is assumed, which hides mistakes but never invents one. The host
 // has a single clock, since locks and joins among its threads are not seen. Work that polls a flag is taken to come
-// after all work that sets it (flags.h). On a GPU a kernel's accesses are unknown. Histories and clocks are bounded.
+// after all work that sets it (flags.h). On a GPU a kernel's accesses are foreseen, but for those that
+// depend on data (foreseen.h). Histories and clocks are bounded.
 // report/exemptions.def names the assumptions and bounds that can be counted.
 //
 // Everything here is thread-safe, and does nothing unless --checks is `all`.
@@ -38,7 +39,7 @@
 
 #include <string_view>
 
-#include "check/order/graphs.h"
+#include "check/order/graphs/graphs.h"
 #include "check/order/host_watch.h"
 #include "check/order/launches.h"
 #include "check/order/streams.h"
@@ -75,6 +76,8 @@ class Order {
   void set_synchronous(Address address, bool is_synchronous);
   // A stream-ordered allocation or free.
   void submit_lifetime(const char* name, Api api, Stream stream, const AllocationRef& allocation, bool frees);
+  // A stream-ordered allocation is freed by a call that has no stream, and that waits for nothing.
+  void free_at_once(const char* name, const AllocationRef& allocation);
   // An allocation is about to be given up in some other way.
   void forget(const Allocation& allocation);
   // A call has waited for all work, or may have.
@@ -82,6 +85,9 @@ class Order {
 
   // `what` orders work in ways that are not followed: nothing more is checked.
   void give_up(std::string_view what);
+
+  // The process is ending: checks the work that was held back for what might follow.
+  void finish();
 
   // For pthread_atfork.
   void before_fork();

@@ -86,6 +86,7 @@ void StreamClocks::submit(StreamState& stream, Work& work) {
   work.epoch = stream.last;
   work.number = ++submitted_;
   work.clock = stream.clock;
+  if (stream.is_awaited) host_.join(stream.clock);
 }
 
 void StreamClocks::wait(StreamState& stream, const VectorClock& clock) {

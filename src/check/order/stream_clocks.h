@@ -46,6 +46,7 @@ class StreamClocks {
     VectorClock clock;
     Epoch last;
     std::shared_ptr<Capture> capture;
+    bool is_awaited = false;  // the host counts as waiting for each piece of work as it is submitted
     std::weak_ptr<Work> last_kernel;
     // The kernels whose programmatic events it has waited for, which its next kernel can wait for in full.
     std::vector<WorkRef> producers;

@@ -61,6 +61,11 @@ bool Timeline::wait_until_complete(Lock& lock, const Work& kernel, std::chrono::
   return kernel_completed_.wait_for(lock, timeout, [&] { return kernel.uses_known || !is_enabled(); });
 }
 
+void Timeline::unprotect_finished_work() {
+  pages.release(clocks.host());
+  if (conflicts.has_pending_work()) conflicts.check_ready_work(clocks.host());
+}
+
 void Timeline::assume_missed_signals() {
   if (!pages.take_missed_accesses()) return;
   for (const PageProtection::Range& range : pages.ranges())

@@ -48,7 +48,7 @@ class Timeline {
   // Waits for that, and returns false if it does not come in time.
   bool wait_until_complete(Lock& lock, const Work& kernel, std::chrono::seconds timeout);
   // Must follow every change of the host's clock.
-  void unprotect_finished_work() { pages.release(clocks.host()); }
+  void unprotect_finished_work();
   // Takes the host to have read the flag of every kernel whose pages are protected, if some have been opened unwatched.
   void assume_missed_signals();
   // Must come with every submission and every wait that the program makes.

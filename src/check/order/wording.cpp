@@ -67,6 +67,11 @@ std::string help_between_streams(const Conflict& conflict, const Work& later) {
   const Work& earlier = *conflict.earlier;
   if (earlier.stream.kind == StreamName::Kind::kNone)
     return fmt::format("complete the request of {} first, with MPI_Wait or MPI_Waitall", earlier.name);
+  if (later.stream.kind == StreamName::Kind::kNone && conflict.later_use->kind == Use::Kind::kFree)
+    return fmt::format(
+        "{} waits for nothing when it is given memory from a pool: wait for {} first, or free it in that "
+        "stream with cudaFreeAsync",
+        later.name, stream_words(earlier.stream));
   if (later.stream.kind == StreamName::Kind::kNone)
     return fmt::format(
         "MPI knows nothing of streams: call {} before {}",
@@ -97,7 +102,10 @@ report::Finding word_conflict(const Conflict& conflict, const Work& later, std::
       fmt::format("{} {} {}{}, while {} may still be {} it{}", actor_words(later, *conflict.later_use),
                   verb_for(*conflict.later_use).does, allocation_words(description), later_place,
                   actor_words(earlier, *conflict.earlier_use), verb_for(*conflict.earlier_use).doing, earlier_place);
-  finding.label = fmt::format("both use the byte {}", description.position);
+  const bool is_unplaced =
+      conflict.earlier_use->is_unplaced_at(conflict.byte) || conflict.later_use->is_unplaced_at(conflict.byte);
+  finding.label =
+      is_unplaced ? "one of the two uses all of it" : fmt::format("both use the byte {}", description.position);
   if (conflict.later_use->kernel)
     locate_in_kernel(finding, {.kernel = conflict.later_use->kernel, .shape = later.shape, .stack = later.stack},
                      conflict.later_use->site_at(conflict.byte));

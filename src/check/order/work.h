@@ -12,7 +12,13 @@
 #include "check/state/allocation.h"
 #include "device/monitor.h"
 
+namespace cuvet::analysis {
+struct Forecast;
+}
+
 namespace cuvet::check {
+
+class ForeseenLaunch;
 
 // What a piece of work does with one allocation.
 struct Use {
@@ -20,20 +26,35 @@ struct Use {
 
   AllocationRef allocation;
   Kind kind = Kind::kRead;
-  Address begin = 0, end = 0;  // from its first byte to past its last
-  // A call's bytes are `footprint` at `address`. A kernel's are `touches`, sorted and disjoint.
+  // From its first byte to past its last. A foreseen use has the whole allocation until its bytes are known in full.
+  mutable Address begin = 0, end = 0;
+  // A call's bytes are `footprint` at `address`. A kernel's are `touches`, sorted and disjoint, or on a GPU the
+  // forecast for one `subject` of its `launch`, whose pointer is `address`.
   Address address = 0;
   Footprint footprint;
   std::vector<device::Touch> touches;
-  std::shared_ptr<const analysis::Kernel> kernel;  // that the touches' sites are in
+  std::shared_ptr<ForeseenLaunch> launch;
+  uint32_t subject = 0;
+  std::shared_ptr<const analysis::Kernel> kernel;  // that the sites are in
   analysis::Roles roles = 0;                       // of all the sites that may have made such a use
   bool has_exact_sites = true;                     // each touch was made by its own site throughout
   bool is_childs = false;                          // of a kernel that was launched from the device
   bool reported = false;                           // as a use by a node of a graph
 
   static Use of(AllocationRef allocation, Kind kind, Address address, const Footprint& footprint);
+  static Kind kind_of(analysis::Access access);
 
   bool writes() const { return kind != Kind::kRead; }
+  bool is_calls() const { return touches.empty() && !launch; }
+  // Of a foreseen use. The first call works it out.
+  const analysis::Forecast& forecast() const;
+  // Whether it has bytes that are not known.
+  bool is_partly_known() const;
+  // The site of a foreseen access that is surely somewhere in the allocation, though its address is not known; or
+  // kNone.
+  uint32_t unplaced_site() const;
+  // Whether that is all that says it uses the byte.
+  bool is_unplaced_at(Address byte) const;
   // One of its bytes in [from, to), or near one where the footprint has gaps.
   std::optional<Address> first_in(Address from, Address to) const;
   uint32_t site_at(Address byte) const;
@@ -80,7 +101,8 @@ struct Work {
   bool only_in_graph = false;       // it is compared with the other nodes, and with nothing else
   bool is_sampled = false;          // a kernel's uses of device memory are only a few of those that it made
   bool signals_host = false;        // it may store to a flag that the host can read
-  bool is_on_gpu = false;           // it is a kernel whose accesses stay unknown
+  bool is_foreseen = false;         // it is a kernel on a GPU that has uses
+  bool is_on_gpu = false;           // it is a kernel there with accesses that are in no use
   bool has_host_arguments = false;  // that kernel is given pinned or managed memory
   // Of a kernel that has yet to finish: what was protected for it, if anything had to be.
   std::optional<std::vector<AllocationRef>> watched;

@@ -27,6 +27,7 @@ struct GraphKernel {
   std::vector<std::byte> parameters;
   LaunchRecord launch;
   size_t chunk = 0, offset_bytes = 0;
+  std::shared_ptr<check::ForeseenLaunch> foreseen;
 };
 
 // A kernel that is not instrumented.
@@ -110,6 +111,7 @@ std::optional<GraphKernel> describe_node(CUgraphNode node, const CUDA_KERNEL_NOD
   if (!gather_parameters(*kernel.launch.instrumented->kernel, given.kernelParams, given.extra,
                          kernel.parameters.data()))
     return std::nullopt;
+  kernel.foreseen = foresee_launch(*kernel.launch.instrumented, kernel.launch.shape, kernel.parameters);
   return kernel;
 }
 
@@ -311,6 +313,9 @@ void set_graph_kernel(CUgraphExec handle, CUgraphNode node, const CUDA_KERNEL_NO
   if (known == all.live.end()) return;
   Executable& executable = known->second;
   const auto old = std::ranges::find(executable.kernels, node, &GraphKernel::node);
+  // After an update the program may name a node of the first graph, so it is not known which kernel it replaces.
+  if (old == executable.kernels.end() && !executable.unchecked.contains(node))
+    for (GraphKernel& other : executable.kernels) other.foreseen = nullptr;
   std::optional<GraphKernel> kernel = describe_node(node, parameters, find);
   if (kernel && old != executable.kernels.end() && old->launch.instrumented == kernel->launch.instrumented) {
     kernel->chunk = old->chunk;
@@ -340,6 +345,17 @@ void remember_conditional_bodies(CUgraphNode node, std::span<const CUgraph> bodi
   Executables& all = executables();
   const std::scoped_lock lock(all.mutex);
   all.conditional_bodies[node].assign(bodies.begin(), bodies.end());
+}
+
+check::GraphKernels foresee_graph(CUgraphExec handle) {
+  Executables& all = executables();
+  const std::scoped_lock lock(all.mutex);
+  check::GraphKernels found;
+  const auto known = all.live.find(handle);
+  if (known == all.live.end() || known->second.context_id != known->second.context->id) return found;
+  for (const GraphKernel& kernel : known->second.kernels)
+    if (kernel.foreseen) found.by_node.emplace_back(kernel.node, kernel.foreseen);
+  return found;
 }
 
 int launch_graph(check::State& state, CUgraphExec handle, CUstream stream, absl::FunctionRef<int()> forward) {

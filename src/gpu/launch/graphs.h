@@ -7,6 +7,7 @@
 
 #include <absl/functional/function_ref.h>
 
+#include "check/order/launches.h"
 #include "gpu/launch/instrumented.h"
 
 namespace cuvet::gpu {
@@ -25,6 +26,7 @@ void set_graph_kernel(CUgraphExec executable, CUgraphNode node, const CUDA_KERNE
 // The driver shows the graphs of a conditional node only when that is made.
 void remember_conditional_bodies(CUgraphNode node, std::span<const CUgraph> bodies);
 
+check::GraphKernels foresee_graph(CUgraphExec executable);
 int launch_graph(check::State& state, CUgraphExec executable, CUstream stream, absl::FunctionRef<int()> forward);
 void forget_graph(CUgraphExec executable);
 

@@ -12,6 +12,7 @@
 #include "check/kernels/arguments.h"
 #include "check/kernels/declarations.h"
 #include "check/kernels/textures.h"
+#include "check/order/foreseen.h"
 #include "check/state/bounds.h"
 #include "gpu/launch/collect.h"
 #include "gpu/launch/tensor_maps.h"
@@ -175,6 +176,9 @@ std::shared_ptr<LoadedKernel> load_instrumented(Context& context, const KernelSo
   if (loaded->kernel->has_reached_inlining_limit) report::count(report::Exemption::kInliningLimit);
   if (loaded->code.relies_on_block || allowed != at_same_occupancy) loaded->block = options.block;
   loaded->records = address_in(module, kRecordsName);
+  if (is_checked && report::settings().checks == report::Checks::kAll)
+    loaded->forecaster = std::make_shared<analysis::Forecaster>(
+        loaded->kernel, [&](const ptx::Variable& variable) { return original.address_of(variable); });
   std::vector<uint64_t> constants{context.state};
   constants.insert(constants.end(), loaded->code.constants.begin(), loaded->code.constants.end());
   context.write(address_in(module, kConstantsName), constants.data(), constants.size() * sizeof(uint64_t));
@@ -339,6 +343,16 @@ bool gather_parameters(const analysis::Kernel& kernel, void** arguments, void** 
   if (arguments || !buffer || size_bytes < kernel.parameter_bytes) return kernel.parameter_bytes == 0;
   std::memcpy(block, buffer, kernel.parameter_bytes);
   return true;
+}
+
+std::shared_ptr<check::ForeseenLaunch> foresee_launch(LoadedKernel& instrumented, const device::LaunchShape& shape,
+                                                      std::vector<std::byte> parameters) {
+  constexpr uint32_t kMostBlocksAcross = 65535, kMostThreadsDeep = 64;
+  const bool has_valid_shape = shape.grid.count() != 0 && shape.block.count() != 0 && shape.grid.x <= INT32_MAX &&
+                               std::max(shape.grid.y, shape.grid.z) <= kMostBlocksAcross &&
+                               shape.block.z <= kMostThreadsDeep;
+  if (!instrumented.forecaster || !has_valid_shape || !admits(instrumented, shape)) return nullptr;
+  return std::make_shared<check::ForeseenLaunch>(instrumented.forecaster, shape, std::move(parameters));
 }
 
 bool write_bounds(Context& context, const LoadedKernel& instrumented, const std::byte* parameters, std::byte* bounds) {

@@ -11,6 +11,14 @@
 #include "gpu/launch/signature.h"
 #include "gpu/rewrite/rewrite.h"
 
+namespace cuvet::analysis {
+class Forecaster;
+}
+
+namespace cuvet::check {
+class ForeseenLaunch;
+}
+
 namespace cuvet::gpu {
 
 struct LoadedKernel {
@@ -18,6 +26,7 @@ struct LoadedKernel {
   InstrumentedKernel code;  // without its text
   CUfunction original = nullptr, function = nullptr;
   CUdeviceptr records = 0;
+  std::shared_ptr<analysis::Forecaster> forecaster;  // if the order of streams is checked
   unsigned long long context_id = 0;
   std::optional<device::Dim3> block;  // if it serves launches of this shape only
   // The original's, so that a launch which it would refuse is left to it.
@@ -89,6 +98,10 @@ bool admits(LoadedKernel& instrumented, const device::LaunchShape& shape);
 
 // The kernel's parameter block, from either of the driver's ways to give it. Returns false if it is not all there.
 bool gather_parameters(const analysis::Kernel& kernel, void** arguments, void** extra, std::byte* block);
+
+// A launch for the ordering model; null if its accesses cannot be foreseen, or the driver will refuse it.
+std::shared_ptr<check::ForeseenLaunch> foresee_launch(LoadedKernel& instrumented, const device::LaunchShape& shape,
+                                                      std::vector<std::byte> parameters);
 
 // Writes all that abi.h lists after the header at `bounds`. Returns whether the launch needs a table.
 bool write_bounds(Context& context, const LoadedKernel& instrumented, const std::byte* parameters, std::byte* bounds);

@@ -1,6 +1,7 @@
 // The capture, instantiation and launch of graphs, as far as order goes.
 #include "check/order/order.h"
 #include "intercept/cuda/graph_memory.h"
+#include "intercept/cuda/graph_outline.h"
 #include "intercept/cuda/stream_calls.h"
 #include "intercept/launch/graphs.h"
 
@@ -26,7 +27,7 @@ int instantiate_graph(const CallSite& at, cudaGraphExec_t* executable, cudaGraph
     return instantiate_with_instrumented_kernels(at.checker, at.api, executable, graph, forward);
   };
   return with_handles(at, {}, with_instrumented_kernels, [&] {
-    at.checker.order->graphs.instantiate(graph, *executable);
+    remember_graph_order(at, *executable, graph);
     remember_graph_memory(at, *executable, graph);
   });
 }
@@ -43,12 +44,13 @@ template <class Forward>
 int launch_graph_in_order(const CallSite& at, cudaGraphExec_t executable, Forward& forward) {
   const auto launch_in_order = [&] {
     at.checker.order->graphs.begin_launch(at.api, at.stream, executable);
-    return launch_graph_with_instrumented_kernels(at.checker, executable, static_cast<CUstream>(at.stream), forward);
+    const int status = launch_graph_with_instrumented_kernels(at.checker, at.api, executable,
+                                                              static_cast<CUstream>(at.stream), forward);
+    at.checker.order->graphs.end_launch(at.api, at.stream, executable, status == 0);
+    return status;
   };
-  return with_handles(at, {at.stream}, launch_in_order, [&] {
-    at.checker.order->graphs.end_launch(at.api, at.stream, executable);
-    at.checker.order->launches.protect_registered_pages(at.api, at.stream);
-  });
+  return with_handles(at, {at.stream}, launch_in_order,
+                      [&] { at.checker.order->launches.protect_registered_pages(at.api, at.stream); });
 }
 
 template <class Forward>

@@ -1,7 +1,9 @@
 // The nodes of graphs that copy, fill, allocate and free. They are judged when they are added or changed.
 #include <bit>
+#include <utility>
 
 #include "check/calls/lifetimes.h"
+#include "check/order/order.h"
 #include "gpu/launch/graphs.h"
 #include "host/stack.h"
 #include "intercept/cuda/graph_memory.h"
@@ -39,6 +41,17 @@ template <class Forward>
 int change_node(const CallSite& at, void* executable, void* node, check::Call call, Forward& forward) {
   const int status = check::intercept(at.checker, call, forward);
   if (status == 0) change_graph_memory(at, executable, node, call);
+  return status;
+}
+
+template <class Parameters, class Forward>
+int change_any_node(const CallSite& at, void* executable, void* node, const Parameters* p, check::Call call,
+                    Forward& forward) {
+  const int status = change_node(at, executable, node, std::move(call), forward);
+  const int type = status == 0 ? static_cast<int>(p->type) : cudaGraphNodeTypeEmpty;
+  check::GraphOrder& graphs = at.checker.order->graphs;
+  if (type == cudaGraphNodeTypeEventRecord) graphs.set_event(executable, node, p->eventRecord.event, true);
+  if (type == cudaGraphNodeTypeWaitEvent) graphs.set_event(executable, node, p->eventWait.event, false);
   return status;
 }
 
@@ -153,6 +166,6 @@ CUVET_PLAIN(cudaGraphNodeSetEnabled, (cudaGraphExec_t executable, cudaGraphNode_
 CUVET_PLAIN(cuGraphNodeSetEnabled, (CUgraphExec executable, CUgraphNode node, unsigned enabled),
             (executable, node, enabled), enable_node(at, executable, node, enabled, forward))
 CUVET_PLAIN(cudaGraphExecNodeSetParams, (cudaGraphExec_t executable, cudaGraphNode_t node, cudaGraphNodeParams* p),
-            (executable, node, p), change_node(at, executable, node, describe_change(at, p), forward))
+            (executable, node, p), change_any_node(at, executable, node, p, describe_change(at, p), forward))
 CUVET_PLAIN(cuGraphExecNodeSetParams, (CUgraphExec executable, CUgraphNode node, CUgraphNodeParams* p),
-            (executable, node, p), change_node(at, executable, node, describe_change(at, p), forward))
+            (executable, node, p), change_any_node(at, executable, node, p, describe_change(at, p), forward))

@@ -107,20 +107,20 @@ int measure_between(const CallSite& at, float* milliseconds, cudaEvent_t start, 
   });
 }
 
-// The only flag of either call makes it a node of the graph that is being captured.
+// The only flag of either call makes it a node of the graph that is being captured, which acts at each launch.
 template <class Forward>
 int record_event(const CallSite& at, cudaEvent_t event, unsigned flags, Forward& forward) {
   return with_handles(at, {at.stream, event}, forward, [&] {
-    if (flags) at.checker.order->graphs.note_host_or_event_node();
-    at.checker.order->streams.record_event(at.api, event, at.stream);
+    if (flags == 0 || !at.checker.back_end.is_capturing(at.stream))
+      at.checker.order->streams.record_event(at.api, event, at.stream);
   });
 }
 
 template <class Forward>
 int make_stream_wait(const CallSite& at, cudaEvent_t event, unsigned flags, Forward& forward) {
   return with_handles(at, {at.stream, event}, forward, [&] {
-    if (flags) at.checker.order->graphs.note_host_or_event_node();
-    at.checker.order->streams.wait_for_event(at.api, at.stream, event);
+    if (flags == 0 || !at.checker.back_end.is_capturing(at.stream))
+      at.checker.order->streams.wait_for_event(at.api, at.stream, event);
   });
 }
 

@@ -8,7 +8,9 @@
 #include "host/stack.h"
 #include "intercept/cuda/entry_point.h"
 #include "intercept/cuda/graph_memory.h"
+#include "intercept/cuda/graph_outline.h"
 #include "intercept/launch/on_gpu.h"
+#include "report/settings.h"
 #include "report/unchecked.h"
 
 namespace cuvet::intercept {
@@ -52,7 +54,7 @@ int with_instrumented_kernels(check::Checker& checker, check::Api api, CUgraphEx
 int instantiate_with_parameters(const CallSite& at, CUgraphExec* made, CUgraph graph,
                                 absl::FunctionRef<int()> forward) {
   const int status = instantiate_with_instrumented_kernels(at.checker, at.api, made, graph, forward);
-  if (status == 0) at.checker.order->graphs.instantiate(graph, *made);
+  if (status == 0) remember_graph_order(at, *made, graph);
   if (status == 0) remember_graph_memory(at, *made, graph);
   at.conclude(status);
   return status;
@@ -60,7 +62,7 @@ int instantiate_with_parameters(const CallSite& at, CUgraphExec* made, CUgraph g
 
 int update_graph(const CallSite& at, CUgraphExec executable, CUgraph graph, absl::FunctionRef<int()> forward) {
   const int status = with_instrumented_kernels(at.checker, at.api, &executable, graph, true, forward);
-  if (status == 0) at.checker.order->graphs.instantiate(graph, executable);
+  if (status == 0) remember_graph_order(at, executable, graph);
   if (status == 0) remember_graph_memory(at, executable, graph);
   at.conclude(status);
   return status;
@@ -111,10 +113,13 @@ int instantiate_with_instrumented_kernels(check::Checker& checker, check::Api ap
   return with_instrumented_kernels(checker, api, made, graph, false, forward);
 }
 
-int launch_graph_with_instrumented_kernels(check::Checker& checker, CUgraphExec executable, CUstream stream,
-                                           absl::FunctionRef<int()> forward) {
+int launch_graph_with_instrumented_kernels(check::Checker& checker, check::Api api, CUgraphExec executable,
+                                           CUstream stream, absl::FunctionRef<int()> forward) {
   checker.state.holders.name_new_allocations();
-  return kernels_run_on_gpu() ? gpu::launch_graph(checker.state, executable, stream, forward) : forward();
+  if (!kernels_run_on_gpu()) return forward();
+  if (report::settings().checks == report::Checks::kAll)
+    checker.order->launches.add_graph_kernels(api, stream, executable, gpu::foresee_graph(executable));
+  return gpu::launch_graph(checker.state, executable, stream, forward);
 }
 
 void forget_instrumented_kernels_of_graph(void* executable) { gpu::forget_graph(static_cast<CUgraphExec>(executable)); }

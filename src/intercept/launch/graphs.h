@@ -10,8 +10,8 @@ namespace cuvet::intercept {
 
 int instantiate_with_instrumented_kernels(check::Checker& checker, check::Api api, CUgraphExec* made, CUgraph graph,
                                           absl::FunctionRef<int()> forward);
-int launch_graph_with_instrumented_kernels(check::Checker& checker, CUgraphExec executable, CUstream stream,
-                                           absl::FunctionRef<int()> forward);
+int launch_graph_with_instrumented_kernels(check::Checker& checker, check::Api api, CUgraphExec executable,
+                                           CUstream stream, absl::FunctionRef<int()> forward);
 void forget_instrumented_kernels_of_graph(void* executable);
 
 }  // namespace cuvet::intercept

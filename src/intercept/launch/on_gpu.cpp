@@ -92,6 +92,23 @@ bool try_instrumented(gpu::Context& context, const std::shared_ptr<gpu::LoadedKe
          gpu::launch_instrumented(context, instrumented, config, request.arguments, request.extra);
 }
 
+void put_in_order(check::Checker& checker, const LaunchRequest& request, gpu::LoadedKernel* instrumented,
+                  bool is_captured) {
+  std::shared_ptr<check::ForeseenLaunch> foreseen;
+  if (instrumented && instrumented->forecaster && !is_captured && request.shared_bytes <= UINT32_MAX) {
+    std::vector<std::byte> parameters(instrumented->kernel->parameter_bytes);
+    if (gpu::gather_parameters(*instrumented->kernel, request.arguments, request.extra, parameters.data()))
+      foreseen =
+          gpu::foresee_launch(*instrumented, {request.grid, request.block, static_cast<uint32_t>(request.shared_bytes)},
+                              std::move(parameters));
+  }
+  check::LaunchOrder& launches = checker.order->launches;
+  if (foreseen)
+    launches.add_foreseen_kernel(request.api, request.stream, foreseen);
+  else
+    launches.add_unseen_kernel(request.api, request.stream, instrumented ? instrumented->kernel : nullptr);
+}
+
 // They are read once for each context, before anything can have written the variables that hold them. Only the
 // runtime's own modules are followed that closely.
 gpu::FunctionAddresses settle_function_addresses(const gpu::Context& context, DeviceCode& code,
@@ -177,7 +194,7 @@ int launch_on_gpu(check::Checker& checker, const LaunchRequest& request, DeviceK
       captured, captured || request.cooperative ? std::nullopt : std::optional(request.block)};
   const std::shared_ptr<gpu::LoadedKernel> instrumented =
       context && kernel ? instrumented_of(*context, *kernel, options) : nullptr;
-  checker.order->launches.add_unseen_kernel(request.api, request.stream, instrumented ? instrumented->kernel : nullptr);
+  put_in_order(checker, request, instrumented.get(), captured);
   if (captured) return forward();
   std::string why;
   try {

@@ -56,9 +56,9 @@ void flag_not_read() {
 }
 
 void flag_on_device() {
-  publish<<<1, 1, 0, first>>>(managed, fixed ? pinned : d_flags);
+  publish<<<1, 1, 0, first>>>(other_pinned, fixed ? pinned : d_flags);
   while (fixed && !*static_cast<volatile int*>(pinned)) std::this_thread::yield();
-  sink = managed[0];  // FLAG-ON-DEVICE
+  sink = other_pinned[0];  // FLAG-ON-DEVICE
 }
 
 void download_after_device_flag() {
@@ -69,16 +69,22 @@ void download_after_device_flag() {
 }
 
 void volatile_input() {
-  scale<<<1, 8, 0, first>>>(pinned, managed);
+  scale<<<1, 8, 0, first>>>(pinned, other_pinned);
   if (fixed) cudaStreamSynchronize(first);
-  sink = managed[0];  // VOLATILE-INPUT
+  sink = other_pinned[0];  // VOLATILE-INPUT
 }
 
 void counter_is_no_flag() {
-  fill_and_count<<<1, kCount, 0, first>>>(managed, pinned);
+  fill_and_count<<<1, kCount, 0, first>>>(other_pinned, pinned);
   while (*static_cast<volatile int*>(pinned) < kCount) std::this_thread::yield();
   if (fixed) cudaStreamSynchronize(first);
-  sink = managed[0];  // COUNTER
+  sink = other_pinned[0];  // COUNTER
+}
+
+void managed_result() {
+  fill<<<1, kCount, 0, first>>>(managed);
+  cudaStreamSynchronize(first);
+  sink = managed[0];
 }
 
 void host_releases_kernel() {
@@ -384,7 +390,7 @@ int main(int argc, char** argv) {
   cudaDeviceSynchronize();
   const int status = run_scenario(argc, argv, {SCENARIO(flag_not_read), SCENARIO(flag_on_device),
       SCENARIO(download_after_device_flag), SCENARIO(volatile_input), SCENARIO(counter_is_no_flag),
-      SCENARIO(host_releases_kernel), SCENARIO(flag_behind_pointer), SCENARIO(other_flag),
+      SCENARIO(managed_result), SCENARIO(host_releases_kernel), SCENARIO(flag_behind_pointer), SCENARIO(other_flag),
       SCENARIO(consumer_comes_first), SCENARIO(copy_sets_flag), SCENARIO(copy_reads_flag), SCENARIO(failed_query),
       SCENARIO(refused_copy), SCENARIO(other_device), SCENARIO(other_graph_edited), SCENARIO(updated_graph),
       SCENARIO(after_system_call), SCENARIO(two_missing_waits), SCENARIO(chain_of_missing_waits),

@@ -233,6 +233,107 @@ void graph() {
   cudaGraphExecDestroy(executable);
 }
 
+void pool_memory_freed() {
+  int* d_scratch;
+  cudaMallocAsync(&d_scratch, kBytes, first);
+  cudaMemsetAsync(d_scratch, 0, kBytes, first);
+  if (fixed) cudaStreamSynchronize(first);
+  cudaFree(d_scratch);  // POOL-FREE
+}
+
+void read_after_pool_free() {
+  int* d_scratch;
+  fixed ? cudaMalloc(&d_scratch, kBytes) : cudaMallocAsync(&d_scratch, kBytes, second);
+  cudaStreamSynchronize(second);
+  download(first);
+  cudaFree(d_scratch);
+  sink = pinned[0];  // AFTER-POOL-FREE
+}
+
+// Gives the executable graph of what `capture` puts in the first stream.
+template <class Capture>
+cudaGraphExec_t captured(Capture capture) {
+  cudaGraph_t graph;
+  cudaGraphExec_t executable;
+  cudaStreamBeginCapture(first, cudaStreamCaptureModeGlobal);
+  capture();
+  cudaStreamEndCapture(first, &graph);
+  cudaGraphInstantiate(&executable, graph);
+  cudaGraphDestroy(graph);
+  return executable;
+}
+
+void graph_records_event() {
+  const cudaGraphExec_t executable = captured([] {
+    download(first);
+    cudaEventRecordWithFlags(done, first, cudaEventRecordExternal);
+  });
+  cudaGraphLaunch(executable, first);
+  cudaEventSynchronize(done);
+  sink = pinned[0];
+  cudaGraphLaunch(executable, first);
+  if (fixed) cudaEventSynchronize(done);
+  sink = pinned[0];  // GRAPH-RECORDS
+  cudaGraphExecDestroy(executable);
+}
+
+void graph_waits_for_event() {
+  const cudaGraphExec_t executable = captured([] {
+    cudaStreamWaitEvent(first, done, cudaEventWaitExternal);
+    cudaMemcpyAsync(pinned, d_data, kBytes, cudaMemcpyDeviceToHost, first);  // GRAPH-WAITS
+  });
+  if (!fixed) cudaEventRecord(done, second);
+  cudaMemsetAsync(d_data, 1, kBytes, second);
+  if (fixed) cudaEventRecord(done, second);
+  cudaGraphLaunch(executable, first);
+  cudaGraphExecDestroy(executable);
+}
+
+void graph_given_other_event() {
+  cudaEvent_t other;
+  cudaGraph_t graph;
+  cudaGraphNode_t record;
+  cudaGraphExec_t executable;
+  cudaEventCreate(&other);
+  cudaGraphCreate(&graph, 0);
+  cudaGraphAddEventRecordNode(&record, graph, nullptr, 0, done);
+  cudaGraphInstantiate(&executable, graph);
+  cudaGraphExecEventRecordNodeSetEvent(executable, record, other);
+  download(first);
+  cudaGraphLaunch(executable, first);
+  cudaEventSynchronize(fixed ? other : done);
+  sink = pinned[0];  // OTHER-EVENT
+  cudaGraphExecDestroy(executable);
+  cudaGraphDestroy(graph);
+  cudaEventDestroy(other);
+}
+
+void beside_graph_with_host_node() {
+  const cudaGraphExec_t executable = captured([] {
+    produce<<<1, kCount, 0, first>>>(pinned);
+    cudaLaunchHostFunc(first, [](void*) { ++pinned[0]; }, nullptr);
+    upload(first);
+  });
+  cudaGraphLaunch(executable, first);
+  cudaGraphLaunch(executable, first);
+  cudaStreamSynchronize(first);
+  download(second);
+  if (fixed) cudaStreamSynchronize(second);
+  sink = pinned[0];  // BESIDE-HOST-NODE
+  cudaGraphExecDestroy(executable);
+}
+
+void many_streams() {
+  cudaStream_t streams[kBytes];
+  for (size_t i = 0; i < kBytes; ++i) {
+    cudaStreamCreate(&streams[i]);
+    cudaMemsetAsync(reinterpret_cast<char*>(d_data) + i, 1, 1, streams[i]);
+  }
+  if (fixed) cudaStreamSynchronize(streams[kBytes - 1]);
+  cudaMemsetAsync(reinterpret_cast<char*>(d_data) + kBytes - 1, 1, 1, streams[0]);  // MANY-STREAMS
+  for (cudaStream_t stream : streams) cudaStreamDestroy(stream);
+}
+
 void kernel_halves() {
   produce<<<1, kCount / 2, 0, first>>>(d_data);
   produce<<<1, kCount / 2, 0, second>>>(d_data + kCount / 2 - !fixed);
@@ -300,7 +401,9 @@ int main(int argc, char** argv) {
       SCENARIO(callback), SCENARIO(callback_wakes_host), SCENARIO(per_thread),
       SCENARIO(non_blocking), SCENARIO(interleaved_rows), SCENARIO(allocated_elsewhere), SCENARIO(graph),
       SCENARIO(forked_graph), SCENARIO(fresh_managed), SCENARIO(kernel_halves), SCENARIO(kernel_and_copy), SCENARIO(managed_tail), SCENARIO(managed_variable),
-      SCENARIO(polled_flag), SCENARIO(destroyed_stream), SCENARIO(destroyed_twice), SCENARIO(never_created)});
+      SCENARIO(pool_memory_freed), SCENARIO(read_after_pool_free), SCENARIO(graph_records_event),
+      SCENARIO(graph_waits_for_event), SCENARIO(graph_given_other_event), SCENARIO(beside_graph_with_host_node),
+      SCENARIO(many_streams), SCENARIO(polled_flag), SCENARIO(destroyed_stream), SCENARIO(destroyed_twice), SCENARIO(never_created)});
   cudaFree(d_data);
   cudaFree(managed);
   cudaFreeHost(pinned);

@@ -120,7 +120,12 @@ void PageProtection::disable() {
 void PageProtection::protect_uses(const WorkRef& work) {
   for (const Use& use : work->uses) {
     if (!enabled_ || !can_protect(*use.allocation)) continue;
-    add(work, use.allocation, use.begin, use.end, use.writes());
+    // To work out a foreseen use narrows it. One that may set a flag is watched in the whole allocation.
+    const bool is_whole = use.launch && ((use.roles & analysis::role::kSignalsHost) != 0 || use.is_partly_known());
+    if (is_whole)
+      add(work, use.allocation, use.allocation->base, use.allocation->end(), use.writes());
+    else if (use.begin < use.end)
+      add(work, use.allocation, use.begin, use.end, use.writes());
     steps_left_ = std::min(steps_left_ + kStepsForEachRange, kMostSteps);
   }
 }

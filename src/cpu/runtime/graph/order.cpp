@@ -7,8 +7,7 @@
 namespace cuvet::cpu::runtime {
 namespace {
 
-// Every pair of nodes is compared, and later launches of a graph seldom touch other bytes.
-constexpr size_t kMostComparedNodes = 512;
+// Later launches of a graph seldom touch other bytes.
 constexpr unsigned kComparedLaunches = 2;
 constexpr size_t kMostComparedRows = 1 << 16;
 
@@ -48,7 +47,7 @@ std::vector<device::Touch> touches_of_node(const cudaGraphNodeParams& node) {
 GraphOrder::GraphOrder(const Graph& graph, bool branches) {
   device::Monitor* monitor = settings().monitor;
   if (!branches || !monitor || !monitor->capabilities().hazards) return;
-  if (graph.nodes.size() > kMostComparedNodes || graph.compared_launches == kComparedLaunches) {
+  if (graph.nodes.size() > device::NodeMonitor::kMostNodes || graph.compared_launches == kComparedLaunches) {
     report::count(report::Exemption::kGraphNodeLimit);
     return;
   }

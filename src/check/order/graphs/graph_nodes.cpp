@@ -1,9 +1,12 @@
-#include "check/order/graph_nodes.h"
+#include "check/order/graphs/graph_nodes.h"
 
+#include <algorithm>
 #include <iterator>
 #include <utility>
 
+#include "analysis/kernel.h"
 #include "check/state/state.h"
+#include "report/exemptions.h"
 
 namespace cuvet::check {
 
@@ -34,6 +37,15 @@ class NodeOrder::Launch final : public device::NodeMonitor {
       if (!node.depends_on[i] && nodes_[i].work) timeline_.conflicts.add_concurrent_node(*work, nodes_[i].work);
   }
 
+  // For the newest node, whose work is in no stream.
+  void check_alone(const WorkRef& work) {
+    if (const auto lock = timeline_.lock_if_enabled()) {
+      attach(work);
+      timeline_.conflicts.enqueue(work);
+      timeline_.conflicts.check_ready_work(timeline_.clocks.host());
+    }
+  }
+
  private:
   struct Node {
     std::vector<bool> depends_on;  // for each earlier node
@@ -56,11 +68,7 @@ class NodeOrder::Launch final : public device::NodeMonitor {
     });
     auto work = std::make_shared<Work>(Work{.name = name, .stack = stack_, .only_in_graph = true});
     work->uses.assign(std::make_move_iterator(uses.begin()), std::make_move_iterator(uses.end()));
-    if (const auto lock = timeline_.lock_if_enabled()) {
-      attach(work);
-      timeline_.conflicts.enqueue(work);
-      timeline_.conflicts.check_ready_work(timeline_.clocks.host());
-    }
+    check_alone(work);
   }
 
   NodeOrder& owner_;
@@ -71,6 +79,40 @@ class NodeOrder::Launch final : public device::NodeMonitor {
 
 std::unique_ptr<device::NodeMonitor> NodeOrder::begin_launch() {
   return timeline_.is_enabled() ? std::make_unique<Launch>(*this) : nullptr;
+}
+
+void NodeOrder::compare(const GraphOutline& outline, absl::FunctionRef<WorkRef(void* node)> kernel_of) {
+  using enum GraphOutline::Kind;
+  bool has_branches = false;
+  for (uint32_t position = 1; position < outline.nodes.size(); ++position)
+    has_branches |= std::ranges::count(outline.nodes[position].dependencies, position - 1) == 0;
+  if (!has_branches) return;
+  if (!outline.has_dependencies || outline.nodes.size() > device::NodeMonitor::kMostNodes)
+    return report::count(report::Exemption::kGraphNodeLimit);
+  const host::Stack stack = host::Stack::capture();
+  std::vector<WorkRef> works;
+  for (const GraphOutline::Node& node : outline.nodes) {
+    const WorkRef work = node.kind == kKernel
+                             ? kernel_of(node.handle)
+                             : std::make_shared<Work>(Work{.name = node.kind == kFill ? "a fill" : "a copy"});
+    // A kernel that waits may order the nodes behind it after those of another branch, and so may an event.
+    if (!work || node.kind == kConditional || node.kind == kEventWait ||
+        (work->kernel && (work->kernel->summary.ordering.of_any_site & analysis::role::kWaits) != 0))
+      return report::count(report::Exemption::kGraphNodeLimit);
+    if (work->is_on_gpu) report::count(report::Exemption::kGpuKernelOrder);
+    work->stack = stack;
+    work->only_in_graph = true;
+    for (const GraphOutline::Bytes& bytes : node.accessed)
+      if (AllocationRef allocation = timeline_.state.allocations.find(bytes.address); allocation && allocation->live())
+        work->uses.push_back(Use::of(std::move(allocation), bytes.are_written ? Use::Kind::kWrite : Use::Kind::kRead,
+                                     bytes.address, bytes.footprint));
+    works.push_back(work);
+  }
+  Launch launch(*this);
+  for (size_t position = 0; position < works.size(); ++position) {
+    launch.next_node(outline.nodes[position].dependencies, false, "", {});
+    if (!works[position]->uses.empty()) launch.check_alone(works[position]);
+  }
 }
 
 void NodeOrder::attach_kernel(const WorkRef& kernel) {

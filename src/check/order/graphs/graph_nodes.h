@@ -1,4 +1,4 @@
-// The order among the nodes of one launch of a graph, on the CPU device.
+// The order among the nodes of one launch of a graph.
 //
 // Each node is given the list of earlier nodes that it does not depend on, directly or through others, and is compared
 // with those when its turn to be checked comes.
@@ -8,6 +8,7 @@
 #include <memory>
 #include <thread>
 
+#include "check/order/graphs/graph_outline.h"
 #include "check/order/timeline.h"
 #include "device/monitor.h"
 
@@ -17,10 +18,12 @@ class NodeOrder {
  public:
   explicit NodeOrder(Timeline& timeline) : timeline_(timeline) {}
 
-  // Null if order is not checked.
+  // For the CPU device, which announces the nodes. Null if order is not checked.
   std::unique_ptr<device::NodeMonitor> begin_launch();
   // Makes the kernel the work of the node that this thread has just announced, if there is one. Needs the lock.
   void attach_kernel(const WorkRef& kernel);
+  // For a GPU. `kernel_of` gives the work of a kernel's node, in no stream, or null if it is not known.
+  void compare(const GraphOutline& outline, absl::FunctionRef<WorkRef(void* node)> kernel_of);
 
  private:
   class Launch;
