@@ -40,9 +40,9 @@ ElfImage::ElfImage(std::string_view bytes) : bytes_(bytes) {
   section_names_ = contents(header(file.e_shstrndx));
 }
 
-std::string_view ElfImage::section(std::string_view name) const {
+Elf64_Shdr ElfImage::header_of(std::string_view name) const {
   for (size_t index = 0; index < headers_.size() / sizeof(Elf64_Shdr); ++index)
-    if (string_at(section_names_, header(index).sh_name) == name) return contents(header(index));
+    if (string_at(section_names_, header(index).sh_name) == name) return header(index);
   return {};
 }
 

@@ -39,7 +39,9 @@ class ElfImage {
   explicit ElfImage(std::string_view bytes);
 
   // The contents of the first section of this name.
-  std::string_view section(std::string_view name) const;
+  std::string_view section(std::string_view name) const { return contents(header_of(name)); }
+  // All zeros if there is none.
+  Elf64_Shdr header_of(std::string_view name) const;
 
   // Calls visit(name, contents) for each section.
   void for_each_section(const auto& visit) const {

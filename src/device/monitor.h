@@ -15,6 +15,7 @@
 #include "device/claim.h"
 #include "device/hazard.h"
 #include "device/launch_shape.h"
+#include "device/permission.h"
 #include "device/taint.h"
 #include "device/violation.h"
 
@@ -31,7 +32,15 @@ struct Extent {
   State state = State::kNone;
   uint64_t base = 0, size_bytes = 0;
   Claim claim = Claim::kBase;
+  std::span<const DeniedRange> denied;  // those that meet it; they last as long as the launch
 };
+
+constexpr Accesses accesses_of(analysis::Access access) {
+  if (access == analysis::Access::kNone) return 0;
+  return access == analysis::Access::kLoad    ? kReadAccess
+         : access == analysis::Access::kStore ? kWriteAccess
+                                              : kAtomicAccess;
+}
 
 // Bytes of global memory that a launch has accessed, every one of them.
 struct Touch {

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <ranges>
 #include "report/demangle.h"
+#include "report/launch_label.h"
 
 namespace cuvet::report {
 namespace {
@@ -56,7 +57,8 @@ bool pattern_matches(const std::string& pattern, const std::string& name) {
 
 bool any_pattern_matches(const std::vector<std::string>& patterns, std::string_view mangled_name) {
   if (patterns.empty()) return false;
-  const std::vector<std::string> names = kernel_spellings(mangled_name);
+  std::vector<std::string> names = kernel_spellings(mangled_name);
+  if (launch_label) names.emplace_back(launch_label);
   return std::ranges::any_of(patterns, [&](const std::string& pattern) {
     return std::ranges::any_of(names, [&](const std::string& name) { return pattern_matches(pattern, name); });
   });

@@ -24,10 +24,10 @@ namespace cuvet::check {
 namespace {
 
 // A cause comes before what it would lead to: row pointers and a wrong element size also overrun.
-constexpr Rule kRules[] = {check_lifetime,       check_existence,       check_space,       check_device,
-                           check_row_pointers,   check_host_type,       check_device_type, check_uploaded_size,
-                           check_bounds,         check_alignment,       check_overlap,     check_flat_read,
-                           check_initialization, check_unwritten_upload};
+constexpr Rule kRules[] = {check_lifetime,     check_existence,      check_space,           check_device,
+                           check_row_pointers, check_host_type,      check_device_type,     check_uploaded_size,
+                           check_bounds,       check_protection,     check_alignment,       check_overlap,
+                           check_flat_read,    check_initialization, check_unwritten_upload};
 
 // The object that an access up to `end` is held to.
 host::Object object_meant(host::Object object, Address end) {
@@ -62,6 +62,14 @@ void locate_outside_allocations(Target& target, BackEnd& back_end) {
   }
 }
 
+// A pool may clear or copy a whole segment, whose base is that of its first part too.
+AllocationRef allocation_meant_by_call(AllocationRef found, Address address, size_t size_bytes) {
+  if (!found->parent || found->framework || (found->live() && size_bytes <= found->end() - address)) return found;
+  for (AllocationRef whole = found->parent; whole && whole->base == address; whole = AllocationRef(whole->parent))
+    if (whole->size_bytes == size_bytes && report::exempt(report::Exemption::kWholeSegment)) return whole;
+  return found;
+}
+
 Target locate(const Operand& operand, Address address, size_t entry, const State& state, BackEnd& back_end) {
   Target target{.operand = &operand, .address = address, .entry = entry};
   if (address == 0) return target;
@@ -71,6 +79,8 @@ Target locate(const Operand& operand, Address address, size_t entry, const State
     return target;
   }
   target.where = Target::Where::kAllocation;
+  if (target.allocation->parent)
+    target.allocation = allocation_meant_by_call(target.allocation, address, operand.footprint.hull().end);
   if (target.allocation->memory == Memory::kRegistered) target.object = host::find_object(address);
   return target;
 }
@@ -224,6 +234,8 @@ void record_writes(const Inspection& inspection, State& state, BackEnd& back_end
     const Allocation& allocation = *target.allocation;
     if (allocation.memory == Memory::kManaged) state.initialization.assume_written(allocation);
     if (allocation.memory != Memory::kDevice) continue;
+    if (const Span hull = target.operand->footprint.hull(); allocation.has_parts)
+      state.filled_gaps.add({target.address + hull.begin, target.address + hull.end});
     const Target* source = evidence.counterpart(target);
     note_counted_write(inspection.call, target, state);
     if (inspection.call.deferred) {

@@ -24,6 +24,7 @@ struct Leak {
   const char* allocator;
   const char* deallocator;
   const char* memory;
+  const char* label = nullptr;
   size_t count = 0;
   size_t size_bytes = 0;
 };
@@ -45,7 +46,9 @@ void report_leak(const Leak& leak) {
       report::exempt(report::Exemption::kLibraryLeak, leak.origin.stack.id(), [&] { return location; }, leak.count))
     return;
   const host::Place& place = leak.origin.place;
-  const std::string name = place.is_in_users_words() ? fmt::format("`{}`", place.name()) : "";
+  const std::string name = leak.label                  ? fmt::format("`{}`", leak.label)
+                           : place.is_in_users_words() ? fmt::format("`{}`", place.name())
+                                                       : "";
   report::Finding finding{.kind = report::Kind::kLeak, .severity = report::Severity::kWarning};
   if (leak.count > 1) {
     finding.message = fmt::format("{} allocations{}{}, with {} of {} in all, are never freed", leak.count,
@@ -82,13 +85,13 @@ void report_leaks(const State& state, bool gave_up) {
     if (!allocated || allocation->symbol_name || allocation->awaits_launch ||
         state.blame.explains(*allocation, report::Kind::kLeak))
       continue;
-    // A pool cannot free a segment while the program holds a part of it, so the part is the leak.
-    if (!state.allocations.live_parts(*allocation).empty()) continue;
+    // A pool keeps its segments until exit, and a framework whatever the interpreter has not collected by then.
+    if (allocation->has_parts || allocation->framework) continue;
     Origin origin = allocation->origin;
     if (allocation->has_found_holder.load(std::memory_order_acquire)) origin.place = allocation->found_holder;
-    count(
-        {allocation->allocated, origin, allocation->allocator, deallocator_for(*allocation), memory_words(*allocation)},
-        allocation->size_bytes);
+    count({allocation->allocated, origin, allocation->allocator, deallocator_for(*allocation),
+           memory_words(*allocation), allocation->label},
+          allocation->size_bytes);
   }
   for (const Array& array : state.arrays.live())
     count({array.allocated, array.origin, array.allocator,

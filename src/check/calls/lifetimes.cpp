@@ -221,23 +221,6 @@ void forget_parts(Checker& checker, const Allocation& parent) {
   }
 }
 
-// Returns false if the allocation was freed already.
-bool record_free(Checker& checker, const FreeRequest& request, const AllocationRef& allocation) {
-  State& state = checker.state;
-  forget_parts(checker, *allocation);
-  if (!state.allocations.mark_freed(allocation, request.name, host::Stack::capture(), request.stream.value_or(nullptr)))
-    return false;
-  state.initialization.forget(*allocation);
-  state.pools.remove(*allocation);
-  if (request.stream)
-    checker.order->submit_lifetime(request.name, request.api, *request.stream, allocation, true);
-  else if (allocation->stream_ordered && !allocation->parent)
-    checker.order->free_at_once(request.name, allocation);
-  else
-    checker.order->forget(*allocation);
-  return true;
-}
-
 void end_allocations(Checker& checker, const char* name, absl::FunctionRef<bool(const Allocation&)> ends) {
   State& state = checker.state;
   state.quarantine.release_all(checker.back_end);
@@ -246,6 +229,7 @@ void end_allocations(Checker& checker, const char* name, absl::FunctionRef<bool(
   for (const AllocationRef& allocation : state.allocations.live_allocations()) {
     if (allocation->parent || !ends(*allocation) || allocation->symbol_name) continue;
     forget_parts(checker, *allocation);
+    state.permissions.forget({allocation->base, allocation->end()});
     state.initialization.forget(*allocation);
     if (allocation->memory == Memory::kRegistered || allocation->memory == Memory::kMapped) {
       state.allocations.remove(allocation);
@@ -280,6 +264,7 @@ int allocate(Checker& checker, const AllocationRequest& request, absl::FunctionR
     record_allocation(checker, request, extra, captured, memory_pool);
     return status;
   }
+  if (status == kOutOfMemoryStatus && request.may_run_out) return status;
   checker.state.failed_allocations.add(stored_address(request), request.size_bytes);
   if (!inspection.reported)
     report_failure(checker, request.name, request.api, status, fmt::format(" of {}", size_words(request.size_bytes)),
@@ -318,6 +303,7 @@ void disown(Checker& checker, Address base, size_t size_bytes) {
        allocation = allocations.next_above(allocation->base))
     if (allocation->memory == Memory::kRegistered || allocation->memory == Memory::kMapped) {
       forget_parts(checker, *allocation);
+      checker.state.permissions.forget({allocation->base, allocation->end()});
       allocations.remove(allocation);
     }
 }
@@ -375,47 +361,32 @@ int deallocate(Checker& checker, const FreeRequest& request, absl::FunctionRef<i
   return status;
 }
 
-AllocationRef allocate_part(Checker& checker, const PartRequest& request, size_t size_bytes) {
+bool record_free(Checker& checker, const FreeRequest& request, const AllocationRef& allocation) {
   State& state = checker.state;
-  const auto can_hold_it = [&](const Allocation& parent) {
-    return parent.live() && (!parent.parent || parent.pool != request.pool) && parent.holds(request.address) &&
-           size_bytes <= parent.end() - request.address;
-  };
-  AllocationRef parent = state.allocations.find(request.address);
-  while (parent && !can_hold_it(*parent)) parent = AllocationRef(parent->parent);
-  if (!parent || size_bytes == 0) return nullptr;
-
-  auto part = std::make_shared<Allocation>();
-  part->base = request.address;
-  part->size_bytes = size_bytes;
-  part->memory = parent->memory;
-  part->device = parent->device;
-  part->context = parent->context;
-  part->stream_ordered = parent->stream_ordered;
-  part->graph_owned = parent->graph_owned;
-  part->awaits_launch = parent->awaits_launch;
-  part->allocator = request.name;
-  part->origin.stack = host::Stack::capture();
-  part->pool = request.pool;
-  part->parent = std::move(parent);
-  AllocationRef added = state.allocations.add(std::move(part));
-  if (added) state.initialization.begin(*added);
-  return added;
+  forget_parts(checker, *allocation);
+  if (!state.allocations.mark_freed(allocation, request.name, host::Stack::capture(), request.stream.value_or(nullptr)))
+    return false;
+  state.initialization.forget(*allocation);
+  state.pools.remove(*allocation);
+  state.permissions.forget({allocation->base, allocation->end()});
+  if (!allocation->parent) state.filled_gaps.remove({allocation->base, allocation->end()});
+  if (request.stream)
+    checker.order->submit_lifetime(request.name, request.api, *request.stream, allocation, true);
+  else if (allocation->stream_ordered && !allocation->parent)
+    checker.order->free_at_once(request.name, allocation);
+  else
+    checker.order->forget(*allocation);
+  return true;
 }
 
-bool free_part(Checker& checker, const PartRequest& request, std::optional<Stream> stream) {
-  AllocationRef part = checker.state.allocations.find(request.address);
-  while (part && (!part->parent || part->pool != request.pool)) part = AllocationRef(part->parent);
-  // The pool may have handed it out before cuvet was told of the pool.
-  if (!part) return true;
-  const FreeRequest as_free{.name = request.name, .address = request.address, .stream = stream};
+bool deallocate_part(Checker& checker, const FreeRequest& request, const AllocationRef& part) {
   if (part->base != request.address) {
     checker.state.blame.record(*part, report::Kind::kInvalidFree);
-    raise({.kind = report::Kind::kInvalidFree, .word = [&] { return word_bad_free(as_free, part); }});
+    raise({.kind = report::Kind::kInvalidFree, .word = [&] { return word_bad_free(request, part); }});
     return false;
   }
-  if (record_free(checker, as_free, part)) return true;
-  raise({.kind = report::Kind::kDoubleFree, .word = [&] { return word_double_free(as_free, part); }});
+  if (record_free(checker, request, part)) return true;
+  raise({.kind = report::Kind::kDoubleFree, .word = [&] { return word_double_free(request, part); }});
   return false;
 }
 

@@ -26,6 +26,7 @@ struct AllocationRequest {
   size_t* pitch = nullptr;
   std::optional<Stream> stream;       // of a stream-ordered allocation
   const void* memory_pool = nullptr;  // that it names
+  bool may_run_out = false;           // a lack of memory is an answer that the caller acts on
 };
 
 // `forward` makes the real call, for `extra` more bytes or rows than were asked for.
@@ -53,18 +54,10 @@ int deallocate(Checker& checker, const FreeRequest& request, absl::FunctionRef<i
 // Reports that the call cannot free this allocation, and returns the status to refuse it with.
 int refuse_wrong_free(Checker& checker, const FreeRequest& request, const AllocationRef& allocation);
 
-// A pool hands out a part of an allocation, or takes it back. `pool` is any address that tells it from other pools.
-struct PartRequest {
-  const char* name = "";  // of the pool's function
-  const void* pool = nullptr;
-  Address address = 0;
-};
-
-// The parent is the innermost live allocation that holds the whole range and is not from the same pool. Returns null,
-// and records nothing, if there is none.
-AllocationRef allocate_part(Checker& checker, const PartRequest& request, size_t size_bytes);
-// Returns false if that is a mistake, which has been reported. The work in `stream` may still use the part.
-bool free_part(Checker& checker, const PartRequest& request, std::optional<Stream> stream = {});
+// Judges and records the free of a part that holds the address. Returns false if it is a mistake.
+bool deallocate_part(Checker& checker, const FreeRequest& request, const AllocationRef& part);
+// Records a free without judging it. Returns false if the allocation was freed already.
+bool record_free(Checker& checker, const FreeRequest& request, const AllocationRef& allocation);
 
 // Ends the life of what belongs to a device that is about to be reset, or to a context that is about to be destroyed.
 void end_device(Checker& checker, const char* name, int device);

@@ -52,6 +52,7 @@ std::optional<Verdict> check_host_type(const Evidence& evidence, const Target& t
 std::optional<Verdict> check_device_type(const Evidence& evidence, const Target& target);
 std::optional<Verdict> check_uploaded_size(const Evidence& evidence, const Target& target);
 std::optional<Verdict> check_bounds(const Evidence& evidence, const Target& target);
+std::optional<Verdict> check_protection(const Evidence& evidence, const Target& target);
 std::optional<Verdict> check_alignment(const Evidence& evidence, const Target& target);
 std::optional<Verdict> check_overlap(const Evidence& evidence, const Target& target);
 std::optional<Verdict> check_flat_read(const Evidence& evidence, const Target& target);

@@ -77,7 +77,8 @@ AddressDescription describe(const AllocationRef& allocation, Address address, Se
     description.notes.push_back(
         {fmt::format("{} was freed here, by {}", name, allocation->deallocator), allocation->freed_at.location()});
   description.notes.push_back(allocation_note(*allocation, name));
-  if (const AllocationRef& parent = allocation->parent)
+  if (const AllocationRef& parent = allocation->parent;
+      parent && !allocation->framework && (!parent->label || parent->label != allocation->label))
     description.notes.push_back(
         {fmt::format("it lies at offset {} of a pool's {}, which {} allocated here", allocation->base - parent->base,
                      size_words(parent->size_bytes), parent->allocator),
@@ -114,7 +115,7 @@ const char* deallocator_for(const Allocation& allocation) {
   const std::string_view allocator = allocation.allocator;
   if (allocator == "cublasAlloc") return "cublasFree";
   if (allocator == "cublas_alloc") return "cublas_free";
-  if (allocator == "cuMemMap") return "cuMemUnmap";
+  if (allocator == "cuMemMap" || allocator == "cuMemAddressReserve") return "cuMemUnmap";
   const api::Function* function = api::find_function(allocator);
   const bool driver = function && function->api == Api::kDriver;
   switch (allocation.memory) {

@@ -160,10 +160,14 @@ void locate_in_kernel(report::Finding& finding, const KernelLaunch& launch, uint
   const report::SourceLocation launched_at = launch.stack.location();
   finding.stack = device_frames(kernel, site, location);
   finding.kernel = function_name(kernel.entry_function().name);
+  const std::string subject = "kernel " + kernel_words(kernel);
+  const std::string name = launch.label ? fmt::format("`{}`", launch.label) : kernel_words(kernel);
+  if (const size_t at = finding.message.find(subject); at != subject.npos && launch.label)
+    finding.message.replace(at, subject.size(), "kernel " + name);
   if (const auto users = std::ranges::find_if(finding.stack, is_users_line); users != finding.stack.end()) {
     finding.location = *users;
     note_callers(finding, users);
-    const std::string subject = "kernel " + kernel_words(kernel), functor = functor_words(kernel, finding.stack);
+    const std::string functor = functor_words(kernel, finding.stack);
     if (const size_t at = finding.message.find(subject); at != subject.npos && !functor.empty())
       finding.message.replace(at, subject.size(), functor);
   } else {
@@ -172,8 +176,7 @@ void locate_in_kernel(report::Finding& finding, const KernelLaunch& launch, uint
     if (in_library.known() && finding.location != in_library)
       finding.notes.push_back({"it happens in this line of the library", in_library});
   }
-  finding.notes.push_back(
-      {fmt::format("{} was launched here, with {}", kernel_words(kernel), shape_words(launch.shape)), launched_at});
+  finding.notes.push_back({fmt::format("{} was launched here, with {}", name, shape_words(launch.shape)), launched_at});
   if (kernel.module->locations.empty())
     finding.notes.push_back(
         {"the kernel has no line information: build it with -lineinfo to see the line inside it", {}});

@@ -61,10 +61,11 @@ AllocationRef allocation_around(const Allocations& allocations, Address address)
   return above && above->memory != Memory::kRegistered && above->base - address <= limit ? above : around;
 }
 
-AllocationRef allocation_meant(const State& state, const Violation& violation, Sequence as_of) {
-  const Bounds of_root = violation.root ? bounds_for(state, violation.root, as_of) : Bounds();
+AllocationRef allocation_meant(const State& state, const Violation& violation, const KernelLaunch& launch) {
+  const auto bounds_at = [&](Address address) { return bounds_for(state, address, launch.sequence, launch.memory); };
+  const Bounds of_root = violation.root ? bounds_at(violation.root) : Bounds();
   const Address deciding = device::deciding_address(of_root.claim, of_root.begin, violation.root, violation.address);
-  if (AllocationRef found = state.allocations.find(deciding, as_of); found && found->holds(deciding)) return found;
+  if (AllocationRef found = bounds_at(deciding).allocation; found && found->holds(deciding)) return found;
   if (of_root.allocation && violation.root <= of_root.allocation->end()) return of_root.allocation;
   return allocation_around(state.allocations, violation.address);
 }
@@ -85,7 +86,7 @@ BadAccess identify(const State& state, const KernelLaunch& launch, const Violati
   BadAccess access{.violation = &violation};
   bool freed = violation.object_freed;
   if (!take_device_object(access, *launch.kernel, violation)) {
-    access.allocation = allocation_meant(state, violation, launch.sequence);
+    access.allocation = allocation_meant(state, violation, launch);
     access.object = access.allocation ? Object::kAllocation : object_outside_allocations(launch, violation);
     access.base = access.allocation ? access.allocation->base : 0;
     access.size_bytes = access.allocation ? access.allocation->size_bytes : 0;
@@ -94,8 +95,15 @@ BadAccess identify(const State& state, const KernelLaunch& launch, const Violati
   access.offset_bytes = static_cast<int64_t>(violation.address - access.base);
   const bool is_inside = access.allocation && access.allocation->holds(violation.address) &&
                          access.allocation->holds(violation.address + violation.size_bytes - 1);
-  const bool is_remote = is_inside && launch.device >= 0 && access.allocation->device != launch.device &&
-                         !access.allocation->host_accessible();
+  if (is_inside && !freed && violation.kind == Violation::Kind::kBadAddress) {
+    access.is_in_closed_gap = access.allocation->has_closed_gaps;
+    if (launch.memory.restrictions && !access.is_in_closed_gap && violation.site < launch.kernel->sites.size())
+      access.denial =
+          launch.memory.restrictions->find({violation.address, violation.address + violation.size_bytes},
+                                           device::accesses_of(launch.kernel->sites[violation.site].access));
+  }
+  const bool is_remote = is_inside && !access.denial && launch.device >= 0 &&
+                         access.allocation->device != launch.device && !access.allocation->host_accessible();
   access.kind = violation.kind == Violation::Kind::kMisaligned ? report::Kind::kKernelMisalignedAccess
                 : freed                                        ? report::Kind::kUseAfterFree
                 : is_remote                                    ? report::Kind::kWrongMemorySpace

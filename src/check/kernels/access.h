@@ -31,6 +31,8 @@ struct BadAccess {
   // Of an object that has an extent.
   uint64_t base = 0, size_bytes = 0;
   int64_t offset_bytes = 0;
+  const Denial* denial = nullptr;  // if the access is inside its allocation, but ruled out there
+  bool is_in_closed_gap = false;
 
   bool has_extent() const { return object < Object::kHostMemory; }
 };

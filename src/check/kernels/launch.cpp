@@ -18,6 +18,7 @@
 #include "check/order/order.h"
 #include "check/state/bounds.h"
 #include "report/exemptions.h"
+#include "report/launch_label.h"
 #include "report/running_kernel.h"
 #include "report/settings.h"
 #include "report/unchecked.h"
@@ -57,7 +58,9 @@ class CpuLaunch final : public device::LaunchMonitor {
     if (ticket_ != 0) checker_.state.initialization.finish(ticket_, true);
   }
 
-  Extent find(uint64_t address) const override { return extent_at(checker_.state, address, launch_.sequence); }
+  Extent find(uint64_t address) const override {
+    return extent_at(checker_.state, address, launch_.sequence, launch_.memory);
+  }
 
   void report(const Violation& violation) override {
     const std::scoped_lock lock(mutex_);
@@ -78,7 +81,12 @@ class CpuLaunch final : public device::LaunchMonitor {
     checker_.state.initialization.assume_written_by_kernels(checker_.state.allocations.now());
     report::count_launch(kernel->entry_function().name);
     return std::make_shared<CpuLaunch>(
-        checker_, races_, KernelLaunch{kernel, shape, launch_.stack, launch_.sequence},
+        checker_, races_,
+        KernelLaunch{.kernel = kernel,
+                     .shape = shape,
+                     .stack = launch_.stack,
+                     .sequence = launch_.sequence,
+                     .memory = launch_.memory},
         work_ ? &accesses_.descendants.emplace_back(ChildGrid{kernel, shape, place}).touches : nullptr);
   }
 
@@ -197,6 +205,8 @@ class CpuMonitor final : public device::Monitor {
     if (kernel->has_reached_inlining_limit) report::count(report::Exemption::kInliningLimit);
     KernelLaunch launch{kernel, shape, host::Stack::capture(), checker.state.allocations.now(),
                         checker.back_end.current_device(Api::kRuntime)};
+    launch.memory = memory_of_launch(checker.state, launch.device, name, parameters);
+    launch.label = report::launch_label;
     judge_arguments(checker.state, launch, parameters);
     return std::make_shared<CpuLaunch>(checker, races_, std::move(launch), parameters, stream);
   }

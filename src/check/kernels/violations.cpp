@@ -10,6 +10,7 @@
 #include "analysis/sites.h"
 #include "check/calls/lifetimes.h"
 #include "check/calls/rules.h"
+#include "check/explain/denials.h"
 #include "check/explain/describe.h"
 #include "check/explain/kernel_wording.h"
 #include "check/explain/view_index.h"
@@ -105,7 +106,8 @@ std::string offset_words(const BadAccess& access) {
   if (access.offset_bytes < 0) return fmt::format("{} before the start of", size_words(0 - offset));
   if (offset > access.size_bytes) return fmt::format("{} past the end of", size_words(offset - access.size_bytes));
   if (offset == access.size_bytes) return "just past the end of";
-  if (access.kind == report::Kind::kKernelOutOfBounds) return fmt::format("at offset {}, across the end of", offset);
+  if (access.kind == report::Kind::kKernelOutOfBounds && !access.denial && !access.is_in_closed_gap)
+    return fmt::format("at offset {}, across the end of", offset);
   return fmt::format("at offset {} of", offset);
 }
 
@@ -155,6 +157,8 @@ std::string access_words(const KernelLaunch& launch, const BadAccess& access, co
                        access.name.empty() ? "a function" : fmt::format("a call of `{}`", function_name(access.name)));
   const std::string place =
       fmt::format("{} {}", offset_words(access), accessed_object_words(launch, access, allocation_name));
+  if (access.denial) return fmt::format("{} {}, which {}", verb, place, denial_words(*access.denial));
+  if (access.is_in_closed_gap) return fmt::format("{} {}, where its pool has handed out nothing", verb, place);
   if (misaligned) return fmt::format("{} {} {}, which is misaligned", verb, size_words(violation.size_bytes), place);
   return fmt::format("{} {}{}", verb, place,
                      access.kind == report::Kind::kUseAfterFree ? ", which has been freed" : "");
@@ -386,6 +390,10 @@ class LaunchReporter {
       finding.help = "a function's variables end when it returns: let the caller own the array, and pass it in";
     else if (first->has_extent())
       finding.label += fmt::format(" at offset {} of {}", first->offset_bytes, first->size_bytes);
+    if (first->denial) explain_denial(finding, *first->denial);
+    if (first->is_in_closed_gap)
+      finding.help =
+          "a heap may be used only through its regions: take the memory from the pool, or register the region first";
     if (heap_failure) {
       finding.notes.push_back(heap_failure->note);
       finding.help = kHeapHelp;

@@ -11,11 +11,18 @@ constexpr size_t kMostUsesInSlot = 512, kUsesComparedForRepeats = 8, kLeastAdded
 // A kernel with a scattered pattern has a range for each element.
 constexpr size_t kManyRanges = 256, kMostRangesInSlot = 1 << 20;
 
+// A pool hands out the same addresses again, so its parts have one history.
+const Allocation* segment_of(const Use& use) {
+  const Allocation* allocation = use.allocation.get();
+  while (allocation->parent) allocation = allocation->parent.get();
+  return allocation;
+}
+
 }  // namespace
 
 void AccessHistory::visit_unordered(const Use& use, const VectorClock& ordered_before,
                                     absl::FunctionRef<void(const WorkRef&, const Use&)> visit) const {
-  const auto allocation = allocations_.find(use.allocation.get());
+  const auto allocation = allocations_.find(segment_of(use));
   if (allocation == allocations_.end()) return;
   for (const SlotHistory& slot : allocation->second)
     for (auto entry = slot.entries.rbegin(); entry != slot.entries.rend() && !ordered_before.covers(entry->work->epoch);
@@ -27,7 +34,7 @@ bool AccessHistory::may_have_dropped_conflict(const Use& use, const VectorClock&
   const auto may_conflict = [&](const Dropped& dropped) {
     return !ordered_before.covers(dropped.last) && dropped.begin < use.end && use.begin < dropped.end;
   };
-  const auto allocation = allocations_.find(use.allocation.get());
+  const auto allocation = allocations_.find(segment_of(use));
   return allocation != allocations_.end() && std::ranges::any_of(allocation->second, [&](const SlotHistory& slot) {
            return may_conflict(slot.writes) || (use.writes() && may_conflict(slot.reads));
          });
@@ -40,7 +47,7 @@ void AccessHistory::SlotHistory::drop_oldest(size_t count) {
   for (Entry& entry : std::span(entries).first(count)) {
     const Use& use = *entry.use;
     if (kept < kMostWideUses && use.touches.size() <= kManyRanges &&
-        use.end - use.begin > use.allocation->size_bytes / kWideFraction) {
+        use.end - use.begin > segment_of(use)->size_bytes / kWideFraction) {
       std::swap(entries[kept++], entry);
       continue;
     }
@@ -59,7 +66,7 @@ void AccessHistory::add(const WorkRef& work) {
       forget(*use.allocation);
       continue;
     }
-    auto& slots = allocations_[use.allocation.get()];
+    auto& slots = allocations_[segment_of(use)];
     const auto known = std::ranges::find(slots, work->epoch.slot, &SlotHistory::number);
     SlotHistory& slot = known == slots.end() ? slots.emplace_back(SlotHistory{work->epoch.slot}) : *known;
     std::vector<Entry>& entries = slot.entries;

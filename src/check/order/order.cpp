@@ -204,6 +204,7 @@ void Order::free_at_once(const char* name, const AllocationRef& allocation) {
 }
 
 void Order::forget(const Allocation& allocation) {
+  if (allocation.parent) return;  // the work that uses a part goes on, and so does its segment's history
   if (const auto lock = timeline_.lock_if_enabled()) {
     timeline_.pages.release(allocation);
     timeline_.conflicts.forget(allocation);

@@ -116,6 +116,21 @@ report::Finding word_conflict(const Conflict& conflict, const Work& later, std::
   return finding;
 }
 
+// A pool has handed out the addresses again while the work on their last part may still be running.
+void explain_reuse(const Conflict& conflict, report::Finding& finding) {
+  const AllocationRef& old = conflict.earlier_use->allocation;
+  if (!old->parent || old->live()) return;
+  const AddressDescription description = describe(old, conflict.byte);
+  finding.notes.push_back(
+      {fmt::format("that work was given {}, whose memory the pool has handed out again", description.subject)});
+  finding.notes.insert(finding.notes.end(), description.notes.begin(), description.notes.end());
+  finding.help =
+      old->framework && std::string_view(old->framework) == "PyTorch"
+          ? "a tensor's memory goes back to the stream that allocated it: call `tensor.record_stream(stream)` "
+            "for the other stream that uses it, or keep the tensor until that stream has been waited for"
+          : "keep the earlier allocation until the stream that uses it has been waited for";
+}
+
 }  // namespace
 
 void report_unordered(const Conflict& conflict, const Work& later) {
@@ -132,6 +147,7 @@ void report_unordered(const Conflict& conflict, const Work& later) {
     // The misplaced call conflicts with the work both before and after it.
     return report::add(site, finding, report::site(finding.kind, moved.stream_changed_at.id()));
   }
+  if (conflict.earlier_use->allocation != conflict.later_use->allocation) explain_reuse(conflict, finding);
   report::add(site, finding);
 }
 

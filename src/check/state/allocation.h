@@ -58,7 +58,9 @@ struct Allocation {
   const void* memory_pool = nullptr;  // its cudaMemPool_t, if that is known
   // Of a part: the allocation that a pool has carved it from, which may be a part itself.
   std::shared_ptr<const Allocation> parent;
-  const void* pool = nullptr;  // any address that tells that pool from others
+  const void* pool = nullptr;       // any address that tells that pool from others
+  const char* framework = nullptr;  // "PyTorch", if the pool is a framework's, which frees its parts by itself
+  bool has_closed_gaps = false;     // only its parts may be accessed
 
   // Allocations sets what follows.
   std::atomic<bool> has_parts = false;  // or has had
@@ -71,6 +73,8 @@ struct Allocation {
   // The back end has the memory back, and may have handed it to code that cuvet does not see.
   std::atomic<bool> released = false;
 
+  // The name that the program has given it, as to a View of Kokkos. It is never freed.
+  mutable std::atomic<const char*> label = nullptr;
   // The program's variable that was found to hold it, if `origin` names only a helper function's.
   host::Place found_holder;
   std::atomic<bool> has_found_holder = false;

@@ -134,12 +134,11 @@ struct Allocations::Table {
     if (found == outermost.end() || address >= reserved_end(*found->second)) return {};
     Piece piece = find_within(found->second, address);
     if (!found->second->has_parts.load(std::memory_order_relaxed)) return piece;
-    // Parts that were live at the same time are nested, and the inner one is the newer.
+    // Parts that were there at the same time are nested, and the inner one is the newer.
     for (auto at = replaced.rbegin(); at != replaced.rend() && at->first > as_of; ++at) {
       const AllocationRef& part = at->second;
       const Sequence found_so_far = piece.allocation->allocated;
-      if (part->holds(address) && part->allocated <= as_of && part->live(as_of) &&
-          (found_so_far > as_of || found_so_far < part->allocated))
+      if (part->holds(address) && part->allocated <= as_of && (found_so_far > as_of || found_so_far < part->allocated))
         piece = {part, part->base, part->end()};
     }
     return piece;
@@ -214,6 +213,14 @@ std::vector<AllocationRef> Allocations::live_parts(const Allocation& parent) con
   return result;
 }
 
+std::vector<AllocationRef> Allocations::live_outermost() const {
+  const ReadingTable lock(table_->mutex);
+  std::vector<AllocationRef> result;
+  for (const auto& [base, allocation] : table_->outermost)
+    if (allocation->live()) result.push_back(allocation);
+  return result;
+}
+
 std::vector<Piece> Allocations::pieces() const {
   const ReadingTable lock(table_->mutex);
   std::vector<Piece> result;
@@ -224,13 +231,18 @@ std::vector<Piece> Allocations::pieces() const {
 
 AllocationRef Allocations::add(std::shared_ptr<Allocation> allocation) {
   const Address base = allocation->base, end = reserved_end(*allocation);
-  table_->regions.mark(base, end,
-                       allocation->memory == Memory::kRegistered ? RegionMap::kRegistered : RegionMap::kAllocated);
+  if (!allocation->parent)
+    table_->regions.mark(base, end,
+                         allocation->memory == Memory::kRegistered ? RegionMap::kRegistered : RegionMap::kAllocated);
   const WritingTable lock(table_->mutex);
   if (const AllocationRef& parent = allocation->parent) {
     if (!parent->live() || !table_->contains(parent)) return nullptr;
-    editable(*parent).has_parts = true;
-    if (!table_->parts_of(*parent)) table_->parts[parent.get()] = std::make_unique<Siblings>();
+    if (!table_->parts_of(*parent)) {
+      editable(*parent).has_parts = has_had_parts_ = true;
+      table_->parts[parent.get()] = std::make_unique<Siblings>();
+    }
+  } else {
+    ++outermost_changes_;
   }
   allocation->allocated = ++sequence_;
   if (allocation->host_accessible()) has_had_host_memory_ = true;
@@ -240,6 +252,8 @@ AllocationRef Allocations::add(std::shared_ptr<Allocation> allocation) {
   while (stale != siblings.end() && (stale->first < end || stale->first == base)) {
     if (allocation->parent) table_->remember_replaced(stale->second, allocation->allocated);
     table_->erase_parts(*stale->second);
+    // A pool mostly hands out just what it has taken back.
+    if (stale->first == base && reserved_end(*stale->second) >= end) return stale->second = std::move(allocation);
     stale = siblings.erase(stale);
   }
   return siblings.emplace_hint(stale, base, std::move(allocation))->second;
@@ -257,6 +271,7 @@ bool Allocations::mark_freed(const AllocationRef& allocation, const char* deallo
   const WritingTable lock(table_->mutex);
   if (!allocation->live()) return false;
   const Sequence now = ++sequence_;
+  if (!allocation->parent) ++outermost_changes_;
   const auto mark = [&](const AllocationRef& one) {
     if (!one->live()) return;
     Allocation& freed = editable(*one);

@@ -28,9 +28,11 @@ class Allocations {
 
   // Rises with every allocation and free, so it also tells whether a copy of the table is stale.
   Sequence now() const { return sequence_.load(std::memory_order_acquire); }
+  // The same without the changes of parts.
+  Sequence outermost_changes() const { return outermost_changes_.load(std::memory_order_acquire); }
 
   // The innermost allocation whose bytes or red zone hold `address`, or null. It may have been freed: ask live(as_of)
-  // and holds(). A pool reuses addresses at once, so a part that was live at `as_of` hides those that came after it.
+  // and holds(). A pool reuses addresses at once, so a part that was there at `as_of` hides those that came after it.
   AllocationRef find(Address address, Sequence as_of = kNow) const;
   // The same, with the range around `address` in which it is the innermost.
   Piece find_piece(Address address, Sequence as_of = kNow) const;
@@ -39,6 +41,7 @@ class Allocations {
   // Both go by address, with a parent before its parts, to any depth.
   std::vector<AllocationRef> live_allocations() const;
   std::vector<AllocationRef> live_parts(const Allocation& parent) const;
+  std::vector<AllocationRef> live_outermost() const;
   // Of all that have not been released, by address. They do not overlap.
   std::vector<Piece> pieces() const;
 
@@ -57,12 +60,13 @@ class Allocations {
   bool may_hold(Address address) const;
   // Whether there has ever been one that the host can access.
   bool has_had_host_memory() const { return has_had_host_memory_; }
+  bool has_had_parts() const { return has_had_parts_; }
 
  private:
   struct Table;
   std::unique_ptr<Table> table_;
-  std::atomic<Sequence> sequence_ = 0;
-  std::atomic<bool> has_had_host_memory_ = false;
+  std::atomic<Sequence> sequence_ = 0, outermost_changes_ = 0;
+  std::atomic<bool> has_had_host_memory_ = false, has_had_parts_ = false;
 };
 
 }  // namespace cuvet::check

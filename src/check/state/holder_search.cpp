@@ -32,7 +32,8 @@ void HolderSearch::name_new_allocations() {
 void HolderSearch::list_allocations(Sequence before) {
   for (AllocationRef& allocation : allocations_.live_allocations()) {
     listed_++;
-    if (allocation->allocated > before && !allocation->symbol_name) undecided_.emplace_back(std::move(allocation), 0);
+    if (allocation->allocated > before && !allocation->symbol_name && !allocation->framework && !allocation->label)
+      undecided_.emplace_back(std::move(allocation), 0);
   }
 }
 
@@ -47,6 +48,7 @@ bool HolderSearch::is_decided(const Allocation& allocation) {
 }
 
 std::string name_of_allocation(const Allocation& allocation) {
+  if (const char* label = allocation.label) return label;
   if (allocation.symbol_name) return allocation.symbol_name;
   const host::Place& given = allocation.origin.place;
   if (given && !was_helpers_local(allocation)) return given.name();

@@ -15,6 +15,10 @@
 #include "check/state/holder_search.h"
 #include "check/state/init/origins.h"
 #include "check/state/initialization.h"
+#include "check/state/parts/address_ranges.h"
+#include "check/state/parts/graph_parts.h"
+#include "check/state/parts/permissions.h"
+#include "check/state/parts/reservations.h"
 #include "check/state/per_kernel.h"
 #include "check/state/pools.h"
 #include "check/state/quarantine.h"
@@ -40,6 +44,10 @@ struct State {
   Arrays arrays;
   Textures textures;
   Pools pools;
+  GraphParts graph_parts{allocations};
+  AddressRanges filled_gaps;  // what has been written of a segment before a pool hands it out
+  Reservations reservations;
+  Permissions permissions;
   Captured<CapturedObject> captured_objects;
   Captured<CapturedFree> captured_frees;
   // The host's local variables that kernels were given, since their frames may be gone when a kernel reports.
@@ -66,6 +74,7 @@ struct State {
   bool reaches(int device, const Allocation& allocation) const {
     // A memory pool has access rights of its own, which are not followed.
     if (allocation.memory != Memory::kDevice || allocation.stream_ordered || allocation.device == device) return true;
+    if (allocation.parent && outermost(allocation.parent)->memory == Memory::kMapped) return true;
     const auto count = static_cast<int>(peers.size());
     if (device < 0 || allocation.device < 0 || device >= count || allocation.device >= count) return true;
     return (peers[device] >> allocation.device & 1) != 0 || unseen_code != nullptr;

@@ -58,6 +58,16 @@ void redirect_kernel_caches(Environment& environment, const report::Settings& se
   environment.emplace_back("CUPY_CACHE_SAVE_CUDA_SOURCE", "1");  // for reports to quote
 }
 
+// NVTX and Kokkos each load one tool, and the user's choice stands.
+void offer_checker_as_tool(Environment& environment, const Words& libraries) {
+  const auto is_checker = [](const std::string& file) { return file.ends_with("/libcuvet.so"); };
+  const auto checker = std::ranges::find_if(libraries, is_checker);
+  for (const char* variable : {"NVTX_INJECTION64_PATH", "KOKKOS_TOOLS_LIBS"})
+    if (const std::string chosen = environment_variable(variable);
+        checker != libraries.end() && (chosen.empty() || is_checker(chosen)))
+      environment.emplace_back(variable, *checker);
+}
+
 }  // namespace
 
 Environment checked_environment(const Path& program, const report::Settings& settings) {
@@ -71,6 +81,7 @@ Environment checked_environment(const Path& program, const report::Settings& set
   Environment environment = to_environment(settings);
   environment.emplace_back("LD_PRELOAD", join(libraries, ":"));
   redirect_kernel_caches(environment, settings);
+  if (settings.checks != report::Checks::kNone) offer_checker_as_tool(environment, libraries);
   // A child may link ASan though the program does not, and the driver maps memory where ASan keeps a gap.
   environment.emplace_back("ASAN_OPTIONS",
                            "verify_asan_link_order=0:protect_shadow_gap=0:" + environment_variable("ASAN_OPTIONS"));

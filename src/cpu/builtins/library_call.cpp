@@ -19,7 +19,7 @@ std::optional<ResolvedAddress> resolve_anew(const LibraryCall& call, unsigned la
         known.access != analysis::Access::kNone && known.root.kind != analysis::Root::Kind::kReg)
       request.root = known.root;
   const std::optional<ResolvedAddress> resolved = resolve(call.warp, lane, request);
-  if (resolved)
+  if (resolved && !resolved->is_restricted)
     call.recent[at.site % 2] = {at, resolved->bounds.low, resolved->bounds.high, resolved->bounds.offset,
                                 resolved->space};
   return resolved;

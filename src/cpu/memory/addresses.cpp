@@ -24,6 +24,7 @@ struct Object {
   bool freed = false;
   std::string_view name;
   device::Claim claim = device::Claim::kBase;
+  std::span<const device::DeniedRange> denied;
 
   bool holds(int64_t address, int64_t bytes) const { return address >= base && address <= base + size_bytes - bytes; }
 };
@@ -179,7 +180,8 @@ Object look_up_global(const GridState& grid, uint64_t address) {
             !in_heap,
             extent.state == Extent::State::kFreed,
             {},
-            extent.claim};
+            extent.claim,
+            extent.denied};
   // The compiler's own tables and strings are variables that the program never registers.
   const std::vector<ptx::Variable>& variables = grid.program.module().variables;
   for (size_t i = 0; mapped.usable && i < launch.variable_addresses.size(); ++i)
@@ -209,7 +211,7 @@ Object global_object_at(const GridState& grid, uint64_t address) {
     if (known->launch == grid.serial && address - known->base < static_cast<uint64_t>(known->size_bytes))
       return {known->base, known->size_bytes, known->offset, true, true, false, {}, known->claim};
   const Object found = look_up_global(grid, address);
-  if (found.usable && found.known_to_monitor)
+  if (found.usable && found.known_to_monitor && found.denied.empty())
     slot = last = {grid.serial, found.base, found.size_bytes, found.offset, found.claim};
   return found;
 }
@@ -222,6 +224,13 @@ Object global_object(const GridState& grid, const Request& request, uint64_t roo
   const device::Claim claim = request.root.kind == RootKind::kModuleVariable ? device::Claim::kBase : of_root.claim;
   const uint64_t deciding = device::deciding_address(claim, of_root.base, root, request.address);
   return deciding == root ? of_root : global_object_at(grid, deciding);
+}
+
+bool is_denied(const GridState& grid, const Object& object, const Request& request) {
+  return request.site != ptx::kNone && std::ranges::any_of(object.denied, [&](const device::DeniedRange& range) {
+           return range.meets(request.address, request.size_bytes) &&
+                  (range.denied & device::accesses_of(grid.program.kernel->sites[request.site].access)) != 0;
+         });
 }
 
 uint64_t value_of_root(const Launch& launch, const Request& request) {
@@ -260,11 +269,12 @@ std::optional<ResolvedAddress> resolve(WarpState& warp, unsigned lane, const Req
                                      : parameter_object(block, request);
   if (!found) return std::nullopt;
   const Object& object = *found;
-  const bool inside = object.usable && object.holds(address, request.size_bytes);
+  const bool inside = object.usable && object.holds(address, request.size_bytes) && !is_denied(grid, object, request);
   if (inside && (request.address & (request.alignment_bytes - 1)) == 0)
     return ResolvedAddress{
         {object.base + window, object.base + window + object.size_bytes, object.offset - window, request.root_value},
-        space};
+        space,
+        !object.denied.empty()};
 
   if (request.only_asks) return std::nullopt;
   Violation violation{.kind = inside ? Violation::Kind::kMisaligned : Violation::Kind::kBadAddress,

@@ -22,6 +22,7 @@ struct Request {
 struct ResolvedAddress {
   Bounds bounds;
   ptx::Space space = ptx::Space::kGlobal;
+  bool is_restricted = false;  // some accesses within the bounds are denied, so these hold for this one only
 };
 
 // The block of the cluster whose shared memory is meant, unless the address is a plain one of its own.

@@ -51,6 +51,10 @@ class LaneAccess {
   uint32_t resolve_first(uint32_t mask, Touch touch) {
     const unsigned first = std::countr_zero(mask);
     const std::optional<ResolvedAddress> resolved = resolve_lane(first);
+    if (resolved && resolved->is_restricted) {
+      touch(first, data_at(first, resolved->bounds), resolved->space);
+      return mask & (mask - 1);
+    }
     if (resolved && resolved->space != ptx::Space::kLocal) {
       bounds_ = resolved->bounds.for_size(kBytes);
       return mask;

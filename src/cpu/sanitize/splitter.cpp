@@ -24,6 +24,7 @@ const ShadowObject* AccessSplitter::find_object(const WarpAccess& access, unsign
       resolve(access.warp, lane,
               {access.number, access.site(), operation.space, operation.root, root, address, operation.size_bytes(),
                operation.size_bytes(), true});
+  if (resolved && resolved->is_restricted) return &(restricted_ = object_at(*resolved));
   return resolved ? &(objects_[operation.bounds] = object_at(*resolved)) : nullptr;
 }
 

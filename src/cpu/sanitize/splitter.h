@@ -34,6 +34,7 @@ class AccessSplitter {
  private:
   LaunchShadow* launch_ = nullptr;
   std::vector<ShadowObject> objects_;  // as BlockContext::bounds
+  ShadowObject restricted_;            // the last one in which each lane must be judged by itself
 };
 
 template <class Visit>
@@ -54,7 +55,7 @@ template <class Visit>
         (has_root && access.slots[kRootSlot][first] != object->root))
       object = find_object(access, first, address);
     uint32_t lanes = 1U << first, step = 0;
-    if (object && mask != lanes && lone < kLoneLanesBeforeGivingUp) {
+    if (object && object != &restricted_ && mask != lanes && lone < kLoneLanesBeforeGivingUp) {
       const unsigned second = std::countr_zero(mask & ~lanes);
       const uint64_t distance = access.address_of(second) - address;
       const uint64_t guess = distance >> std::countr_zero(second - first);

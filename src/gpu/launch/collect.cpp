@@ -192,10 +192,10 @@ class Collector {
     for (const auto& [site, notice] : launch.notices) violations.push_back(violation_of(launch, notice, texts));
     const LaunchRecord& record = launch.record;
     if (record.instrumented->patched && was_refused) note_unrefused(context, record, violations);
-    check::report_violations(
-        context.checker,
-        {record.instrumented->kernel, record.shape, record.stack, record.sequence, -1, record.reads_refused_copy},
-        violations, was_refused);
+    check::report_violations(context.checker,
+                             {record.instrumented->kernel, record.shape, record.stack, record.sequence, -1,
+                              record.reads_refused_copy, record.memory, record.label},
+                             violations, was_refused);
   }
 
   // Memory that the driver knows is fine, and the host's is a finding. Any other is one only if the kernel faults.

@@ -85,7 +85,7 @@ TableEntry entry_for(const check::Bounds& bounds, const TableEntry& before) {
           bounds.end - bounds.begin,
           static_cast<uint32_t>(std::min<size_t>(bounds.red_zone_bytes(), UINT32_MAX)),
           follows_foreign ? device::Claim::kNone : bounds.claim,
-          !bounds.allocation->live(),
+          !bounds.is_open(),
           bounds.allocation->has_parts};
 }
 
@@ -221,7 +221,7 @@ void Context::forget_deepened_stack() {
   stack_bytes_ = 0;
 }
 
-std::vector<std::byte> Context::build_table(const void* heap_end) {
+std::vector<std::byte> Context::build_table(const void* heap_end, const check::Restrictions* restrictions) {
   std::vector<TableEntry> entries{{}};
   auto foreign = foreign_.begin();
   const auto add_foreign_below = [&](uint64_t limit) {
@@ -236,13 +236,17 @@ std::vector<std::byte> Context::build_table(const void* heap_end) {
   for (const check::Bounds& bounds : check::all_bounds(checker.state)) {
     add_foreign_below(bounds.begin);
     entries.push_back(entry_for(bounds, entries.back()));
+    entries.back().is_restricted = restrictions && restrictions->find({bounds.begin, bounds.end});
   }
   add_foreign_below(UINT64_MAX);
 
   std::vector<Range> hints(std::min(std::bit_ceil(8 * entries.size()), kMostHints));
   for (const TableEntry& entry : entries)
-    if (!entry.is_freed) hints[hint_hash(entry.base) & (hints.size() - 1)] = {entry.base, entry.size_bytes};
-  TableHeader header{static_cast<uint32_t>(entries.size()), static_cast<uint32_t>(hints.size() - 1), reaches_host};
+    if (!entry.is_freed && !entry.is_restricted)
+      hints[hint_hash(entry.base) & (hints.size() - 1)] = {entry.base, entry.size_bytes};
+  const auto denied = restrictions ? restrictions->all() : std::span<const device::DeniedRange>();
+  TableHeader header{static_cast<uint32_t>(entries.size()), static_cast<uint32_t>(hints.size() - 1), reaches_host,
+                     static_cast<uint32_t>(denied.size())};
   // Code that cuvet does not see may have registered any of the host's memory.
   if (checker.state.unseen_code == nullptr && !has_unseen_host_registration) {
     static const uint64_t own_start = find_own_memory_start();
@@ -251,8 +255,9 @@ std::vector<std::byte> Context::build_table(const void* heap_end) {
     header.host[1] = {stack.low, stack.high - stack.low};
   }
   std::vector<std::byte> bytes;
-  for (const std::span<const std::byte> part : {std::as_bytes(std::span(&header, 1).subspan(0)),
-                                                std::as_bytes(std::span(hints)), std::as_bytes(std::span(entries))})
+  for (const std::span<const std::byte> part :
+       {std::as_bytes(std::span(&header, 1).subspan(0)), std::as_bytes(std::span(hints)),
+        std::as_bytes(std::span(entries)), std::as_bytes(denied)})
     bytes.insert(bytes.end(), part.begin(), part.end());
   return bytes;
 }
@@ -261,7 +266,9 @@ uint64_t Context::renew(DeviceTable& table, CUstream stream) {
   const std::scoped_lock lock(mutex_);
   const check::Sequence now = checker.state.allocations.now();
   const void* heap_end = sbrk(0);
-  if (table.sequence == now && table.foreign_version == foreign_version_ && table.heap_end == heap_end)
+  const check::RestrictionsRef restrictions = checker.state.permissions.restrictions(device);
+  if (table.sequence == now && table.restrictions == restrictions && table.foreign_version == foreign_version_ &&
+      table.heap_end == heap_end)
     return table.address;
   credit_ = std::min<int64_t>(credit_ + kCreditOfLaunch + kCreditOfAllocation * (now - std::exchange(credited_, now)),
                               kMostCredit);
@@ -271,7 +278,7 @@ uint64_t Context::renew(DeviceTable& table, CUstream stream) {
         "too many allocations were made and freed between launches to keep the GPU's table of them current");
     return 0;
   }
-  const std::vector<std::byte> bytes = build_table(heap_end);
+  const std::vector<std::byte> bytes = build_table(heap_end, restrictions.get());
   credit_ -= static_cast<int64_t>(bytes.size() / sizeof(TableEntry));
   if (bytes.size() > table.capacity_bytes) {
     // A kernel may still be reading the old one, and to free it would wait for that. Together they take no more than
@@ -281,7 +288,7 @@ uint64_t Context::renew(DeviceTable& table, CUstream stream) {
   }
   require_success(CUVET_DRIVER(cuMemcpyHtoDAsync)(table.address, bytes.data(), bytes.size(), stream),
                   "copy the table of allocations");
-  table = {table.address, table.capacity_bytes, now, foreign_version_, heap_end};
+  table = {table.address, table.capacity_bytes, now, foreign_version_, heap_end, restrictions};
   return table.address;
 }
 

@@ -27,6 +27,8 @@ struct LaunchRecord {
   host::Stack stack;
   check::Sequence sequence = 0;
   bool reads_refused_copy = false;
+  check::LaunchMemory memory;
+  const char* label = nullptr;
 };
 
 // A copy of the table of allocations on the device. Each stream and each graph has its own, renewed in the order of its
@@ -37,6 +39,7 @@ struct DeviceTable {
   check::Sequence sequence = check::kNever;
   uint64_t foreign_version = 0;
   const void* heap_end = nullptr;
+  check::RestrictionsRef restrictions;
 };
 
 // A library has pinned some of the host's memory, which kernels may therefore use.
@@ -102,7 +105,7 @@ class Context {
   Context(check::Checker& checker, CUcontext handle);
   static Context* newest();
   void open(unsigned long long new_id);
-  std::vector<std::byte> build_table(const void* heap_end);
+  std::vector<std::byte> build_table(const void* heap_end, const check::Restrictions* restrictions);
 
   Context* older_ = nullptr;
   bool is_primary_ = false;

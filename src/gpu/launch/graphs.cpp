@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "check/kernels/textures.h"
+#include "check/state/bounds.h"
 #include "gpu/launch/patch/patched.h"
 #include "gpu/launch/unchecked.h"
 #include "report/writer.h"
@@ -49,6 +50,7 @@ struct Executable {
   std::optional<check::UncheckedLaunch> all_unchecked;  // these two are made from those at the next launch
   std::vector<PatchedLaunch> patched;
   check::Sequence sequence = check::kNever;  // that the bounds are for
+  check::RestrictionsRef restrictions;
   host::Stack stack;
 };
 
@@ -225,10 +227,14 @@ void renew_bounds(Executable& executable, std::optional<CUstream> stream, const 
     std::byte* bounds = executable.chunks[kernel.chunk].bytes.data() + kernel.offset_bytes;
     kernel.launch.stack = stack;
     kernel.launch.sequence = now;
+    kernel.launch.memory =
+        check::memory_of_launch(context.checker.state, context.device,
+                                kernel.launch.instrumented->kernel->entry_function().name, kernel.parameters);
     // A new ticket, so that a mistake which the last bounds already showed is posted again.
     if (kernel.launch.ticket != 0) context.release_launch(std::exchange(kernel.launch.ticket, 0));
     kernel.launch.ticket = context.pin_launch(kernel.launch);
-    const bool needs_table = write_bounds(context, *kernel.launch.instrumented, kernel.parameters.data(), bounds);
+    const bool needs_table =
+        write_bounds(context, *kernel.launch.instrumented, kernel.parameters.data(), bounds, kernel.launch.memory);
     const LaunchHeader header{needs_table && stream ? context.renew(executable.table, *stream) : 0,
                               kernel.launch.ticket};
     std::memcpy(bounds, &header, sizeof header);
@@ -242,6 +248,7 @@ void renew_bounds(Executable& executable, std::optional<CUstream> stream, const 
                       "copy its bounds");
   }
   executable.sequence = stream ? now : check::kNever;
+  executable.restrictions = context.checker.state.permissions.restrictions(context.device);
   executable.stack = stack;
 }
 
@@ -375,7 +382,8 @@ int launch_graph(check::State& state, CUgraphExec handle, CUstream stream, absl:
       check::judge_texture_arguments(state, {kernel.launch.instrumented->kernel, kernel.launch.shape, stack, now},
                                      kernel.parameters);
   try {
-    if (executable.sequence != state.allocations.now() || executable.stack != stack)
+    if (executable.sequence != state.allocations.now() || executable.stack != stack ||
+        executable.restrictions != state.permissions.restrictions(executable.context->device))
       renew_bounds(executable, stream, stack);
   } catch (const Unchecked& reason) {
     list_unchecked_graph(reason);

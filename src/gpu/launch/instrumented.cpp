@@ -21,6 +21,7 @@
 #include "instrument/prepare.h"
 #include "ptx/module.h"
 #include "report/exemptions.h"
+#include "report/launch_label.h"
 #include "report/settings.h"
 #include "report/writer.h"
 
@@ -223,21 +224,24 @@ bool repeats_recent_launch(const LoadedKernel& instrumented, const std::byte* pa
 }
 
 // Writes the launch's bounds and records what it may write. Returns whether it needs a table.
-bool prepare_launch(Context& context, LoadedKernel& instrumented, std::byte* parameters, check::Sequence sequence) {
+bool prepare_launch(Context& context, LoadedKernel& instrumented, std::byte* parameters, check::Sequence sequence,
+                    const check::LaunchMemory& memory) {
   std::byte* const bounds = parameters + instrumented.code.bounds_offset;
   LoadedKernel::Recent& recent = instrumented.recent;
   const std::scoped_lock lock(recent.mutex);
-  if (repeats_recent_launch(instrumented, parameters, sequence)) {
+  if (!memory.restrictions && repeats_recent_launch(instrumented, parameters, sequence)) {
     std::memcpy(bounds, recent.bounds.data(), recent.bounds.size());
   } else {
-    recent.needs_table = write_bounds(context, instrumented, parameters, bounds);
+    recent.needs_table = write_bounds(context, instrumented, parameters, bounds, memory);
     const std::span roots(reinterpret_cast<const RootBounds*>(bounds + sizeof(LaunchHeader)),
                           instrumented.kernel->pointer_parameters.size());
     const auto is_settled = [](const RootBounds& root) {
       return root.root < kLowestAddress || (root.meaning == RootBounds::Meaning::kExact && root.range.size_bytes != 0);
     };
     recent.sequence =
-        std::ranges::all_of(roots, is_settled) && instrumented.code.tensor_maps.empty() ? sequence : check::kNever;
+        std::ranges::all_of(roots, is_settled) && instrumented.code.tensor_maps.empty() && !memory.restrictions
+            ? sequence
+            : check::kNever;
     recent.bounds.assign(bounds, bounds + instrumented.code.bounds_bytes);
     recent.written = check::written_allocations(context.checker.state, *instrumented.kernel,
                                                 {parameters, instrumented.kernel->parameter_bytes});
@@ -246,11 +250,11 @@ bool prepare_launch(Context& context, LoadedKernel& instrumented, std::byte* par
   return recent.needs_table;
 }
 
-RootBounds bounds_of_root(Context& context, uint64_t root) {
+RootBounds bounds_of_root(Context& context, uint64_t root, const check::LaunchMemory& memory) {
   using Meaning = RootBounds::Meaning;
   if (root < kLowestAddress) return {{}, root, Meaning::kGuess};
   const check::State& state = context.checker.state;
-  if (const check::Bounds bounds = check::bounds_for(state, root);
+  if (const check::Bounds bounds = check::bounds_for(state, root, check::kNow, memory);
       bounds.allocation &&
       (!bounds.allocation->released || check::find_current_allocation(state, context.checker.back_end, root))) {
     const check::Span reach = bounds.reach(root);
@@ -263,7 +267,7 @@ RootBounds bounds_of_root(Context& context, uint64_t root) {
 }
 
 TensorBounds bounds_of_tensor(Context& context, const analysis::Kernel& kernel, const TensorMapArgument& argument,
-                              const std::byte* parameters) {
+                              const std::byte* parameters, const check::LaunchMemory& memory) {
   using Cause = UncheckedAccess::Cause;
   const std::optional<KnownTensor> tensor = find_tensor_map(parameters + argument.offset);
   if (!tensor || !tensor->has_plain_boxes) {
@@ -273,7 +277,7 @@ TensorBounds bounds_of_tensor(Context& context, const analysis::Kernel& kernel, 
     return {.box_bytes = TensorBounds::kSmallestBoxBytes};
   }
   TensorBounds bounds = tensor->bounds;
-  bounds.root = bounds_of_root(context, bounds.root.root);
+  bounds.root = bounds_of_root(context, bounds.root.root, memory);
   const Range& range = bounds.root.range;
   const uint64_t offset = bounds.root.root - range.base;
   bounds.needs_test = offset >= range.size_bytes || tensor->size_bytes > range.size_bytes - offset;
@@ -285,17 +289,23 @@ TensorBounds bounds_of_tensor(Context& context, const analysis::Kernel& kernel, 
 std::shared_ptr<LoadedKernel> KernelCache::instrumented_for(Context& context, InstrumentationOptions options,
                                                             std::string_view name,
                                                             absl::FunctionRef<KernelSource()> source) {
+  const report::Settings& settings = report::settings();
+  const bool is_chosen_by_label = report::launch_label &&
+                                  (!settings.kernels.empty() || !settings.excluded_kernels.empty()) &&
+                                  settings.checks_kernel(name);
   const std::scoped_lock lock(mutex_);
   size_t fitted = 0;
   for (const Slot& slot : slots_) {
-    if (slot.context_id != context.id || slot.for_graph != options.for_graph) continue;
+    if (slot.context_id != context.id || slot.for_graph != options.for_graph ||
+        slot.is_chosen_by_label != is_chosen_by_label)
+      continue;
     if (!slot.instrumented || !slot.instrumented->block || slot.instrumented->block == options.block)
       return slot.instrumented;
     fitted++;
   }
   if (fitted >= kMostSpecializations) options.block.reset();
   auto made = base::on_own_stack([&] { return make_instrumented(context, options, name, source); });
-  return slots_.emplace_back(Slot{context.id, options.for_graph, std::move(made)}).instrumented;
+  return slots_.emplace_back(Slot{context.id, options.for_graph, std::move(made), is_chosen_by_label}).instrumented;
 }
 
 FunctionAddresses read_function_addresses(const Context& context, const ptx::Module& module, CUfunction function,
@@ -355,19 +365,26 @@ std::shared_ptr<check::ForeseenLaunch> foresee_launch(LoadedKernel& instrumented
   return std::make_shared<check::ForeseenLaunch>(instrumented.forecaster, shape, std::move(parameters));
 }
 
-bool write_bounds(Context& context, const LoadedKernel& instrumented, const std::byte* parameters, std::byte* bounds) {
+bool write_bounds(Context& context, const LoadedKernel& instrumented, const std::byte* parameters, std::byte* bounds,
+                  const check::LaunchMemory& memory) {
   bool needs_table = instrumented.code.needs_table;
   auto* const roots = reinterpret_cast<RootBounds*>(bounds + sizeof(LaunchHeader));
   RootBounds* next = roots;
   for (const analysis::PointerParameter& parameter : instrumented.kernel->pointer_parameters) {
     uint64_t root = 0;
     std::memcpy(&root, parameters + parameter.offset, sizeof root);
-    *next = bounds_of_root(context, root);
+    *next = bounds_of_root(context, root, memory);
+    // Only the table tells one kind of access from another.
+    const device::Accesses made = (parameter.read ? device::kReadAccess : 0) |
+                                  (parameter.written ? device::kWriteAccess | device::kAtomicAccess : 0);
+    if (const Range reach = next->range; memory.restrictions && reach.size_bytes != 0 &&
+                                         memory.restrictions->find({reach.base, reach.base + reach.size_bytes}, made))
+      *next = {{}, root, RootBounds::Meaning::kGuess};
     needs_table |= next++->meaning != RootBounds::Meaning::kExact;
   }
   auto* tensor = reinterpret_cast<TensorBounds*>(bounds + instrumented.code.tensor_bounds_offset);
   for (const TensorMapArgument& argument : instrumented.code.tensor_maps) {
-    *tensor = bounds_of_tensor(context, *instrumented.kernel, argument, parameters);
+    *tensor = bounds_of_tensor(context, *instrumented.kernel, argument, parameters, memory);
     needs_table |= tensor++->needs_test != 0;
   }
   auto* interval = reinterpret_cast<Interval*>(tensor);
@@ -392,16 +409,20 @@ bool launch_instrumented(Context& context, const std::shared_ptr<LoadedKernel>& 
   const check::Sequence sequence = context.checker.state.allocations.now();
   check::State& state = context.checker.state;
   check::KernelLaunch launch{instrumented->kernel, shape, host::Stack::capture(), sequence, context.device};
+  launch.memory = check::memory_of_launch(state, context.device);
+  launch.label = report::launch_label;
   const std::span<const std::byte> given(parameters, kernel.parameter_bytes);
   if (instrumented->is_checked) {
     check::judge_arguments(state, launch, given);
     check::judge_devices_of_arguments(state, launch, given);
   }
   if (state.textures.any_outlived_memory(sequence)) check::judge_texture_arguments(state, launch, given);
-  const LaunchRecord record{0, instrumented, shape, launch.stack, sequence, launch.reads_refused_copy};
-  LaunchHeader header{
-      prepare_launch(context, *instrumented, parameters, sequence) ? context.table_for(config.hStream) : 0,
-      context.add_launch(record)};
+  const LaunchRecord record{
+      0, instrumented, shape, launch.stack, sequence, launch.reads_refused_copy, launch.memory, launch.label};
+  LaunchHeader header{prepare_launch(context, *instrumented, parameters, sequence, launch.memory)
+                          ? context.table_for(config.hStream)
+                          : 0,
+                      context.add_launch(record)};
   std::memcpy(bounds, &header, sizeof header);
   absl::InlinedVector<void*, 16> pointers;
   for (const uint32_t offset : kernel.parameter_offsets) pointers.push_back(parameters + offset);

@@ -81,6 +81,7 @@ class KernelCache {
     unsigned long long context_id;
     bool for_graph;
     std::shared_ptr<LoadedKernel> instrumented;
+    bool is_chosen_by_label;  // the kernel filters may decide otherwise for each label
   };
   std::mutex mutex_;
   std::vector<Slot> slots_;
@@ -104,7 +105,8 @@ std::shared_ptr<check::ForeseenLaunch> foresee_launch(LoadedKernel& instrumented
                                                       std::vector<std::byte> parameters);
 
 // Writes all that abi.h lists after the header at `bounds`. Returns whether the launch needs a table.
-bool write_bounds(Context& context, const LoadedKernel& instrumented, const std::byte* parameters, std::byte* bounds);
+bool write_bounds(Context& context, const LoadedKernel& instrumented, const std::byte* parameters, std::byte* bounds,
+                  const check::LaunchMemory& memory);
 
 // Returns false if the instrumented kernel was not launched. Throws Unchecked.
 bool launch_instrumented(Context& context, const std::shared_ptr<LoadedKernel>& instrumented,

@@ -33,8 +33,8 @@ bool is_alike(const check::UncheckedLaunch& a, const check::UncheckedLaunch& b) 
 }  // namespace
 
 bool RedZoneWatch::is_new(const check::UncheckedLaunch& launch) {
-  uint64_t hash =
-      base::mix(base::mix(launch.stack.id(), launch.sequence), reinterpret_cast<uintptr_t>(launch.kernel.data()));
+  const check::Sequence changes = context_.checker.state.allocations.outermost_changes();
+  uint64_t hash = base::mix(base::mix(launch.stack.id(), changes), reinterpret_cast<uintptr_t>(launch.kernel.data()));
   for (const check::UncheckedLaunch::Pointer& pointer : launch.pointers) hash = base::mix(hash, pointer.address);
   std::atomic<uint64_t>& seen = seen_[hash % seen_.size()];
   if (seen.load(std::memory_order_relaxed) == hash) return false;
@@ -63,9 +63,10 @@ void RedZoneWatch::watch_all(CUstream stream, const check::UncheckedLaunch& laun
   std::erase_if(latest_launches_, [&](const auto& known) { return is_alike(known.second, launch); });
   if (latest_launches_.size() == kMostLaunchesOfZone) latest_launches_.erase(latest_launches_.begin());
   latest_launches_.emplace_back(number, launch);
-  if (launch.sequence < next_look_at_all_) return;
-  const std::vector<check::AllocationRef> all = allocations.live_allocations();
-  next_look_at_all_ = launch.sequence + 1 + all.size() / kLooksForEachChange;
+  const check::Sequence changes = allocations.outermost_changes();
+  if (changes < next_look_at_all_) return;
+  const std::vector<check::AllocationRef> all = allocations.live_outermost();
+  next_look_at_all_ = changes + 1 + all.size() / kLooksForEachChange;
   for (const check::AllocationRef& allocation : all) {
     if (!can_be_watched(*allocation, context_) || zones_.contains(allocation->allocated)) continue;
     fill(allocation, stream, number)->is_recent = true;

@@ -5,6 +5,7 @@
 
 #include "device/claim.h"
 #include "device/hazard_kind.h"
+#include "device/permission.h"
 #include "device/violation_kind.h"
 
 namespace cuvet::gpu {
@@ -63,7 +64,8 @@ struct ProbedAccess {
   int32_t offset_bytes;
   uint32_t site;
   uint32_t size_bytes;
-  uint8_t alignment_mask, bit, is_narrow, unused;  // narrow: the address has 32 bits
+  uint8_t alignment_mask, bit, is_narrow;  // narrow: the address has 32 bits
+  device::Accesses accesses;
 };
 
 // The values, both included, that an address or an index may have.
@@ -76,17 +78,18 @@ struct TableEntry {
   uint32_t red_zone_bytes;
   device::Claim claim;
   bool is_freed;
-  bool is_gap;  // between the parts of a pool
-  uint8_t unused;
+  bool is_gap;         // between the parts of a pool
+  bool is_restricted;  // a DeniedRange meets it
 };
 
 // The allocations as of a launch. First follow the hints, each a live allocation in the slot that its base hashes to,
-// and then the entries, by address; there is at least one.
+// and then the entries, by address; there is at least one. Last come the DeniedRanges, by address.
 struct alignas(16) TableHeader {
   uint32_t count;
   uint32_t hint_mask;
-  uint64_t reaches_host;  // HMM or ATS
-  Range host[2];          // memory that is surely the host's: the program with its heap, and the stack
+  uint32_t reaches_host;  // HMM or ATS
+  uint32_t denied_count;
+  Range host[2];  // memory that is surely the host's: the program with its heap, and the stack
 };
 
 constexpr uint32_t hint_hash(uint64_t base) { return static_cast<uint32_t>(base >> 8) * 0x9E3779B9 >> 17; }

@@ -294,6 +294,29 @@ CUVET_SMALL void take_access(Check& given) {
   check.site = access.site;
 }
 
+// The first that ends above the address, or null.
+CUVET_SMALL const cuvet::device::DeniedRange* find_denied(const TableHeader* table, uint64_t address) {
+  const auto* range = reinterpret_cast<const cuvet::device::DeniedRange*>(
+      reinterpret_cast<const TableEntry*>(hints_of(table) + table->hint_mask + 1) + table->count);
+#pragma unroll 1
+  for (uint32_t count = table->denied_count; count > 1; count -= count / 2)
+    if (range[count / 2 - 1].end <= address) range += count / 2;
+  return address < range->end ? range : nullptr;
+}
+
+// Takes away the bounds of an access that the program has ruled out. Bounds that hold some such memory are not kept.
+CUVET_SMALL void apply_denials(Check& given) {
+  Check& check = in_local_memory(given);
+  if (check.object != Notice::Object::kNone || !__isGlobal(reinterpret_cast<const void*>(check.address))) return;
+  const cuvet::device::DeniedRange* range = find_denied(table_of(check.launch), check.object_range.base);
+  if (!range || !range->meets(check.object_range.base, check.object_range.size_bytes)) return;
+  if (check.cache) *check.cache = {};
+  check.cache = nullptr;
+  range = find_denied(table_of(check.launch), check.address);
+  if (range && range->meets(check.address, check.size_bytes) && (range->denied & access_of(check).accesses) != 0)
+    check.object_range = {};
+}
+
 // Returns whether it must be reported.
 CUVET_SMALL bool give_verdict(Check& given, bool known) {
   constexpr uint64_t kPageBytes = 4096;  // of unknown memory: at least this much is there, or nothing
@@ -337,7 +360,9 @@ extern "C" __device__ uint32_t cuvet_judge(uint32_t probe, uint64_t base, uint64
 #pragma unroll 1
   for (check.next = 0; check.next < check.probe->count; check.next++) {
     take_access(check);
-    if (give_verdict(check, find_bounds(check))) report(check);
+    const bool known = find_bounds(check);
+    if (known && check.launch->table && table_of(check.launch)->denied_count != 0) apply_denials(check);
+    if (give_verdict(check, known)) report(check);
   }
   if (check.cache)
     *check.cache = check.allowed == check.probe->mask && check.size_bytes != 0 ? check.object_range : Range{};
@@ -351,7 +376,7 @@ extern "C" __device__ Range cuvet_look_up(uint64_t root, const TableHeader* tabl
   const ulonglong2 hint = hints_of(table)[hint_hash(root) & table->hint_mask];
   if (hint.x == root) return {hint.x, hint.y};
   const TableEntry* entry = search(table, root);
-  return {entry->base, entry->is_freed ? 0 : entry->size_bytes};
+  return {entry->base, entry->is_freed || entry->is_restricted ? 0 : entry->size_bytes};
 }
 
 extern "C" __device__ void cuvet_note(uint32_t kind, uint32_t site, uint64_t address, uint64_t root,

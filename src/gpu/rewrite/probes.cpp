@@ -4,6 +4,7 @@
 // than an address; what is known beforehand goes into a Probe, in memory.
 #include <set>
 
+#include "device/monitor.h"
 #include "gpu/rewrite/bounds.h"
 
 namespace cuvet::gpu {
@@ -41,7 +42,7 @@ Operand BoundsTester::add_probe(const Group& group, std::span<const GuardedAcces
     const GuardedAccess& access = *accesses[member];
     probed.push_back({static_cast<int32_t>(access.form.offset_bytes), access.site, access.effect.size_bytes,
                       static_cast<uint8_t>(access.effect.alignment_bytes - 1), static_cast<uint8_t>(member % kMaskBits),
-                      narrow});
+                      narrow, device::accesses_of(access.effect.access)});
   }
   return writer_.module.add_probe(probe, probed);
 }

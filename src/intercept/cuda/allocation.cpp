@@ -8,6 +8,8 @@
 #include "check/explain/describe.h"
 #include "gpu/launch/unchecked.h"
 #include "intercept/cuda/entry_point.h"
+#include "intercept/cuda/shared_sizes.h"
+#include "intercept/pools/pools.h"
 
 namespace cuvet::intercept {
 namespace {
@@ -21,6 +23,8 @@ int allocate_linear(const CallSite& at, Memory memory, const char* result_name, 
   check::AllocationRequest request{at.name, at.api, memory, result, result_name, size_bytes};
   request.memory_pool = memory_pool;
   if (at.uses_stream) request.stream = at.stream;
+  if (memory != Memory::kPinned && !at.uses_stream) note_segment_request();
+  request.may_run_out = is_called_by_pytorchs_pool();
   return check::allocate(at.checker, request, [&](size_t extra) { return real(size_bytes + extra); });
 }
 
@@ -89,9 +93,11 @@ int unregister_host(const CallSite& at, void* pointer, Forward& forward) {
 }
 
 // Another process may write the allocation from now on.
-void share(const CallSite& at, check::Address address) {
-  if (const check::AllocationRef allocation = at.checker.state.allocations.find(address))
-    at.checker.state.initialization.stop_following(*allocation);
+void share(const CallSite& at, check::Address address, const void* ipc_handle = nullptr) {
+  const check::AllocationRef allocation = check::outermost(at.checker.state.allocations.find(address));
+  if (!allocation) return;
+  at.checker.state.initialization.stop_following(*allocation);
+  if (ipc_handle && address == allocation->base) publish_shared_size(ipc_handle, allocation->size_bytes);
 }
 
 }  // namespace
@@ -148,7 +154,7 @@ CUVET_PLAIN(cudaIpcGetMemHandle, (cudaIpcMemHandle_t * handle, void* devPtr), (h
             on_success(at,
                        at.call(output("handle", handle),
                                operand(Access::kNone, "devPtr", devPtr, Space::kDevice, bytes(1))),
-                       forward, [&] { share(at, address_of(devPtr)); }))
+                       forward, [&] { share(at, address_of(devPtr), handle); }))
 CUVET_PLAIN(cudaMemPoolExportPointer, (cudaMemPoolPtrExportData * exportData, void* ptr), (exportData, ptr),
             on_success(at, at.call(output("exportData", exportData)), forward, [&] { share(at, address_of(ptr)); }))
 
@@ -181,4 +187,4 @@ CUVET_PLAIN(cuMemHostRegister, (void* p, size_t size, unsigned flags), (p, size,
 CUVET_PLAIN(cuMemHostUnregister, (void* p), (p), unregister_host(at, p, forward))
 
 CUVET_PLAIN(cuIpcGetMemHandle, (CUipcMemHandle * handle, CUdeviceptr dptr), (handle, dptr),
-            on_success(at, at.call(output("pHandle", handle)), forward, [&] { share(at, dptr); }))
+            on_success(at, at.call(output("pHandle", handle)), forward, [&] { share(at, dptr, handle); }))

@@ -10,13 +10,18 @@ namespace {
 
 template <class Forward>
 int begin_capture(const CallSite& at, Forward& forward) {
-  return with_handles(at, {at.stream}, forward, [&] { at.checker.order->graphs.begin_capture(at.api, at.stream); });
+  return with_handles(at, {at.stream}, forward, [&] {
+    at.checker.state.graph_parts.begin_capture();
+    at.checker.order->graphs.begin_capture(at.api, at.stream);
+  });
 }
 
 // A capture that has been invalidated ends too.
 template <class Forward>
 int end_capture(const CallSite& at, cudaGraph_t* graph, Forward& forward) {
   const int status = with_handles(at, {at.stream}, forward, [] {});
+  if (status == 0 || status == api::status::kStreamCaptureInvalidated || status == cudaErrorStreamCaptureUnjoined)
+    at.checker.state.graph_parts.end_capture();
   at.checker.order->graphs.end_capture(at.api, at.stream, status == 0 && graph ? *graph : nullptr);
   return status;
 }

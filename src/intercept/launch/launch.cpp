@@ -5,7 +5,9 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstring>
 #include <span>
+#include <vector>
 
 #include "check/calls/statuses.h"
 #include "check/kernels/arguments.h"
@@ -47,21 +49,39 @@ device::Monitor* cpu_monitor() {
 
 namespace {
 
-// 0 if the driver is too old to tell.
-size_t count_parameters(const DeviceKernel& kernel) {
+struct ParameterPlace {
+  size_t offset = 0, size_bytes = 0;
+};
+
+// Empty if the driver is too old to tell.
+std::vector<ParameterPlace> parameters_of(const DeviceKernel& kernel) {
   using GetInfo = CUresult(const void*, size_t, size_t*, size_t*);
   const bool is_library_kernel = kernel.kind == DeviceKernel::Handle::kKernel;
   auto* const get_info =
       reinterpret_cast<GetInfo*>(find_backend(is_library_kernel ? "cuKernelGetParamInfo" : "cuFuncGetParamInfo"));
   const void* handle = is_library_kernel ? kernel.handle : original_function(kernel);
-  size_t count = 0, offset = 0, size_bytes = 0;
-  while (get_info && handle && get_info(handle, count, &offset, &size_bytes) == CUDA_SUCCESS) ++count;
-  return count;
+  std::vector<ParameterPlace> places;
+  for (ParameterPlace next;
+       get_info && handle && get_info(handle, places.size(), &next.offset, &next.size_bytes) == CUDA_SUCCESS;)
+    places.push_back(next);
+  return places;
+}
+
+// By the time that the graph is launched, a pool has taken back the parts that the arguments point at.
+void remember_captured_parts(check::State& state, const LaunchRequest& request, const DeviceKernel& kernel) {
+  const std::vector<ParameterPlace> places = parameters_of(kernel);
+  if (places.empty()) return;
+  std::vector<std::byte> block(places.back().offset + places.back().size_bytes);
+  for (size_t i = 0; request.arguments && i < places.size(); ++i)
+    std::memcpy(&block[places[i].offset], request.arguments[i], places[i].size_bytes);
+  for (void** extra = request.extra; !request.arguments && extra && extra[0] != CU_LAUNCH_PARAM_END; extra += 2)
+    if (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) std::memcpy(block.data(), extra[1], block.size());
+  state.graph_parts.add_launch(kernel.name, block);
 }
 
 bool admit_arguments(check::Checker& checker, const LaunchRequest& request, DeviceKernel& kernel) {
   if (!request.arguments || request.is_from_nvcc) return true;
-  std::call_once(kernel.counted_parameters, [&] { kernel.parameter_count = count_parameters(kernel); });
+  std::call_once(kernel.counted_parameters, [&] { kernel.parameter_count = parameters_of(kernel).size(); });
   if (kernel.parameter_count == 0 ||
       check::admit_argument_list(checker.state, kernel.name, kernel.parameter_count, request.arguments))
     return true;
@@ -89,6 +109,9 @@ int launch(check::Checker& checker, const LaunchRequest& request, absl::Function
                                            order_attributes_of(request));
   const int status = kernels_run_on_gpu() ? launch_on_gpu(checker, request, kernel.get(), forward) : forward();
   is_in_programs_launch = false;
+  if (status == 0 && kernel && checker.state.graph_parts.is_capturing() && checker.state.allocations.has_had_parts() &&
+      checker.back_end.is_capturing(request.stream))
+    remember_captured_parts(checker.state, request, *kernel);
   if (status == 0) return 0;
   report_failed_launch(checker, request, kernel.get(), status);
   checker.state.initialization.assume_all_written();

@@ -33,6 +33,7 @@
 #include "intercept/loader/nvidia_code.h"
 #include "intercept/loader/patch.h"
 #include "intercept/loader/toolkits.h"
+#include "intercept/pools/pools.h"
 #include "intercept/python/startup.h"
 #include "intercept/root.h"
 #include "report/settings.h"
@@ -118,6 +119,8 @@ class ModuleSurvey {
     if (nvidias && nvidias->api != api::Api::kDriver) survey().toolkit_library = strdup(module_.path.c_str());
     if (nvidias && !runs_on_cpu()) return false;  // it is the back end
 
+    if (report::settings().checks != report::Checks::kNone)
+      look_for_pools({file_, name_, module_.bias, {module_.begin, module_.end}});
     functions_ = file_.cuda_functions();
     if (!recognise_toolkit()) return false;
     const bool is_rebound = toolkit_ && file_.needs(api::library(api::Api::kRuntime).file_name()) &&

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # The program's module, and the modules in hooks/ whose `install` gets it.
 HOOKS = {
+    "cupy.cuda.memory_hook": ["cupy_pool"],
     "numba.cuda.dispatcher": ["numba_lines"],
 }
 PACKAGE = "_cuvet"

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "check/calls/lifetimes.h"
+#include "check/calls/pools/parts.h"
 #include "check/state/bounds.h"
 #include "passive_back_end.h"
 
@@ -238,6 +239,46 @@ TEST_F(Parts, AKernelSeesThemAsOfItsLaunch) {
   EXPECT_TRUE(cpu_allows(segment_ + 256, segment_ + 8, launch));
   EXPECT_FALSE(cpu_allows(segment_, segment_ + 512, launch));
   EXPECT_FALSE(allows(0, 128));
+}
+
+TEST_F(Parts, AKernelStillSeesOneThatWasFreedBeforeItsLaunch) {
+  take(0, 512);
+  give_back(0);
+  const Sequence launch = state().allocations.now();
+  take(0, 64);
+  EXPECT_EQ(extent_at(state(), segment_, launch).state, device::Extent::State::kFreed);
+}
+
+TEST_F(Parts, ALaunchThatIsCapturedTwiceWithDifferentPartsIsHeldToNeither) {
+  GraphParts& graphs = checker_.state.graph_parts;
+  const auto parameters = std::as_bytes(std::span(&segment_, 1));
+  graphs.begin_capture();
+  const AllocationRef first = take(0, 512);
+  graphs.add_launch("kernel", parameters);
+  give_back(0);
+  EXPECT_EQ(*graphs.parts_of_launch("kernel", parameters), std::vector{first});
+  EXPECT_EQ(graphs.parts_of_launch("other", parameters), nullptr);
+  take(0, 64);
+  graphs.add_launch("kernel", parameters);
+  graphs.end_capture();
+  EXPECT_EQ(graphs.parts_of_launch("kernel", parameters), nullptr);
+  EXPECT_TRUE(allows(0, 511));
+}
+
+TEST(Permissions, ADeviceOverrulesTheProcessAndNothingOverrulesAMapping) {
+  using enum Permissions::Source;
+  Permissions permissions;
+  permissions.set(kDeclared, Permissions::kAllDevices, {100, 400}, {device::kWriteAccess, "process"});
+  permissions.set(kDeclared, 1, {200, 400}, {0, "device"});
+  permissions.set(kMapping, 1, {300, 400}, {device::kWriteAccess, "mapping"});
+  EXPECT_STREQ(permissions.restrictions(0)->find({250, 251})->call, "process");
+  const RestrictionsRef of_one = permissions.restrictions(1);
+  EXPECT_EQ(of_one, permissions.restrictions(1));
+  EXPECT_EQ(of_one->find({200, 300}), nullptr);
+  EXPECT_EQ(of_one->find({0, 500}, device::kReadAccess), nullptr);
+  EXPECT_STREQ(of_one->find({299, 301})->call, "mapping");
+  permissions.forget({100, 400});
+  EXPECT_EQ(permissions.restrictions(1), nullptr);
 }
 
 TEST_F(Parts, TheDevicesAgreeOnAnyLayout) {

@@ -303,7 +303,7 @@ void PageProtection::release(const Allocation& allocation) {
   lent_allocations_.erase(allocation.allocated);
   registered_pages_.erase(allocation.allocated);
   std::erase_if(lent_, [&](Span lent) { return allocation.base <= lent.begin && lent.begin < allocation.end(); });
-  release_if([&](const Range& range) { return range.allocation.get() == &allocation; });
+  release_if([&](const Range& range) { return outermost(range.allocation).get() == &allocation; });
 }
 
 void PageProtection::release_all() {
