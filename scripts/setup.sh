@@ -94,6 +94,21 @@ install_cuda_12() {
   touch "$build/cuda-12/.complete"
 }
 
+install_pythons() {
+  local version
+  if ! command -v micromamba >/dev/null; then
+    say "micromamba is not in PATH, so Python's frames will be tested in this machine's version alone"
+    return
+  fi
+  for version in 3.10 3.11 3.12 3.13 3.14; do
+    [[ -f $build/pythons/$version/.complete ]] && continue
+    say "installing Python $version from conda-forge into $build/pythons"
+    micromamba create --quiet --yes --no-pyc --prefix "$build/pythons/$version" --channel conda-forge \
+      "python=$version" >/dev/null
+    touch "$build/pythons/$version/.complete"
+  done
+}
+
 install_cuda_headers() {
   local folder=$build/cuda-headers words
   cmp -s "$scripts/cuda-headers.txt" "$folder/cuda-headers.txt" && return
@@ -115,7 +130,7 @@ install_packages "${wanted[@]}"
 for goal in "$@"; do
   case $goal in
     build) install_cuda_wheels ;;
-    test) install_python_tools; install_cuda_headers; install_cuda_12 ;;
+    test) install_python_tools; install_cuda_headers; install_cuda_12; install_pythons ;;
     lint | bench) install_python_tools ;;
   esac
 done

@@ -1,12 +1,14 @@
 // Symbolizes from DWARF where there is any, and from the symbol table otherwise.
 #include "host/source.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "base/own_stack.h"
 #include "host/dwarf/entries.h"
 #include "host/module.h"
 #include "host/process.h"
+#include "host/python/source_text.h"
 #include "host/unwind.h"
 #include "report/demangle.h"
 
@@ -58,7 +60,9 @@ const report::Stack& frames_at(uintptr_t pc) {
   const ProcessLock lock;
   static auto& known = *new std::unordered_map<const Code*, report::Stack>;
   const auto [found, fresh] = known.try_emplace(&code);
-  if (fresh) found->second = base::on_own_stack([&] { return symbolize(code.module, pc); });
+  if (!fresh) return found->second;
+  found->second = base::on_own_stack([&] { return symbolize(code.module, pc); });
+  std::ranges::for_each(found->second, python::trace_to_string);
   return found->second;
 }
 

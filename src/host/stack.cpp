@@ -10,7 +10,11 @@
 
 #include "api/library.h"
 #include "base/hash.h"
+#include "base/own_stack.h"
+#include "host/module.h"
 #include "host/process.h"
+#include "host/python/frames.h"
+#include "host/python/interpreter.h"
 #include "host/source.h"
 #include "host/unwind.h"
 #include "host/walk_cache.h"
@@ -19,14 +23,20 @@
 #include "report/settings.h"
 
 namespace cuvet::host {
+
+struct Stack::Record {
+  std::span<const uintptr_t> addresses;
+  const python::Call* call = nullptr;
+  const Record* native = this;  // the same without the call
+};
+
 namespace {
 
 constexpr size_t kMaxFrames = 40;
 // Recursion can make a new stack for every call. Past this many, only the innermost frames are kept.
 constexpr size_t kMaxWholeStacks = 100'000, kShortStackFrames = 6;
 
-constinit WordMap<const uintptr_t> interned_stacks;
-constinit size_t interned_count = 0;
+constexpr size_t kMaxPythonStacks = 1'000'000;
 
 using report::Owner;
 using Words = std::initializer_list<std::string_view>;
@@ -43,9 +53,10 @@ std::string_view last_component(std::string_view path) { return path.substr(path
 
 bool is_system_module(std::string_view path) {
   return api::is_library_file(last_component(path)) ||
-         starts_with_any(last_component(path), {"libc.so", "libc-2", "libm.so", "libpthread", "ld-linux", "libstdc++",
-                                                "libc++", "libgcc_s", "libgfortran", "libgomp", "libomp", "libasan",
-                                                "libtsan", "libcuvet", "libmpi", "libopen-pal", "mca_", "libopenblas"});
+         starts_with_any(last_component(path),
+                         {"libc.so", "libc-2", "libm.so", "libpthread", "ld-linux", "libstdc++", "libc++", "libgcc_s",
+                          "libgfortran", "libgomp", "libomp", "libasan", "libtsan", "libcuvet", "libmpi", "libopen-pal",
+                          "mca_", "libopenblas", "libffi"});
 }
 
 // CUBLAS_SGEMV and cublas_sgemv_, in cuvet's binding or NVIDIA's.
@@ -79,7 +90,15 @@ Owner owner_of_frame(const report::SourceLocation& frame) {
       (!frame.has_line() && is_library_function(frame.function)))
     return Owner::kSystem;
   const report::LibraryPaths named = report::settings().library_paths;
-  return frame.has_line() && named.empty() ? owner_of_file(frame.file) : report::owner_of(frame, named);
+  const bool is_told_by_file = frame.has_line() && named.empty() && !frame.file.starts_with('<') &&
+                               (report::is_python_frame(frame) || !report::is_in_python_installation(frame.module));
+  return is_told_by_file ? owner_of_file(frame.file) : report::owner_of(frame, named);
+}
+
+bool has_debug_information(uintptr_t address) {
+  Module* const module = code_at(address).module;
+  const ProcessLock lock;
+  return module && base::on_own_stack([&] { return module->unit_at(address) != nullptr; });
 }
 
 report::Stack keep_up_to(Owner farthest, const report::Stack& frames) {
@@ -112,8 +131,12 @@ Stack Stack::capture() {
   if (cache && cache->has_stack) return cache->stack;
   uintptr_t addresses[kMaxFrames];
   size_t count = 0;
-  for (Frame frame; frame && count < kMaxFrames; ++frame) addresses[count++] = frame.pc();
-  const Stack stack = of({addresses, count});
+  const bool has_python = python::reads_frames();
+  for (Frame frame; frame && count < kMaxFrames; ++frame) {
+    addresses[count++] = frame.pc();
+    if (has_python && python::is_interpreters_code(frame.pc())) break;
+  }
+  const Stack stack = of({addresses, count}).with_python_frames();
   if (cache) {
     cache->stack = stack;
     cache->has_stack = true;
@@ -122,38 +145,71 @@ Stack Stack::capture() {
 }
 
 Stack Stack::of(std::span<const uintptr_t> addresses) {
+  static constinit WordMap<const Record> interned;
+  static constinit size_t interned_count = 0;
   uint64_t hash = 0;
   for (const uintptr_t address : addresses) hash = base::mix(hash, address);
-  const auto matches = [&](const uintptr_t& count) {
-    return std::ranges::equal(addresses, std::span(&count + 1, count));
-  };
-  const uintptr_t* record = interned_stacks.find(hash, matches);
-  if (!record) {
-    const ProcessLock lock;
-    record = interned_stacks.find(hash, matches);
-    if (!record && interned_count >= kMaxWholeStacks && addresses.size() > kShortStackFrames)
-      return of(addresses.first(kShortStackFrames));
-    if (!record) {
-      auto* fresh = new uintptr_t[addresses.size() + 1]{addresses.size()};
-      std::ranges::copy(addresses, fresh + 1);
-      interned_stacks.insert(hash, record = fresh);
-      ++interned_count;
-    }
-  }
-  Stack stack;
-  stack.addresses_ = record + 1;
-  return stack;
+  const auto matches = [&](const Record& known) { return std::ranges::equal(addresses, known.addresses); };
+  if (const Record* known = interned.find(hash, matches)) return Stack(known);
+  const ProcessLock lock;
+  if (const Record* known = interned.find(hash, matches)) return Stack(known);
+  if (interned_count >= kMaxWholeStacks && addresses.size() > kShortStackFrames)
+    return of(addresses.first(kShortStackFrames));
+  auto* copy = new uintptr_t[addresses.size()];
+  std::ranges::copy(addresses, copy);
+  const auto* record = new Record{.addresses = {copy, addresses.size()}};
+  interned.insert(hash, record);
+  ++interned_count;
+  return Stack(record);
 }
 
-std::span<const uintptr_t> Stack::addresses() const { return {addresses_, addresses_ ? addresses_[-1] : 0}; }
+Stack Stack::with_python_frames() const {
+  static constinit WordMap<const Record> interned;
+  static constinit size_t interned_count = 0;
+  const python::Call* const call = python::current_call(is_handling_fault());
+  if (!call || !record_) return native_part();
+  const Record* const native = record_->native;
+  const uint64_t hash = base::mix(base::mix(0, reinterpret_cast<uintptr_t>(native)), reinterpret_cast<uintptr_t>(call));
+  const auto matches = [&](const Record& known) { return known.native == native && known.call == call; };
+  if (const Record* known = interned.find(hash, matches)) return Stack(known);
+  const ProcessLock lock;
+  if (const Record* known = interned.find(hash, matches)) return Stack(known);
+  if (interned_count == kMaxPythonStacks) return native_part();
+  const auto* record = new Record{native->addresses, call, native};
+  interned.insert(hash, record);
+  ++interned_count;
+  return Stack(record);
+}
 
-report::Stack Stack::frames() const {
+Stack Stack::native_part() const { return Stack(record_ ? record_->native : nullptr); }
+
+const python::Call* Stack::python_call() const { return record_ ? record_->call : nullptr; }
+
+bool Stack::is_from_python_package() const {
+  for (const uintptr_t address : addresses())
+    if (const Module* module = code_at(address).module; module && !is_system_module(module->path()))
+      return report::is_in_python_installation(module->path()) || python::is_interpreters_code(address);
+  return false;
+}
+
+std::span<const uintptr_t> Stack::addresses() const {
+  return record_ ? record_->addresses : std::span<const uintptr_t>();
+}
+
+report::Stack Stack::list_frames(bool lineless) const {
   report::Stack frames;
-  for (const uintptr_t address : addresses()) std::ranges::copy(frames_at(address), std::back_inserter(frames));
+  for (const uintptr_t address : addresses()) {
+    if (python_call() && python::is_interpreters_code(address)) continue;
+    if (lineless || has_debug_information(address)) std::ranges::copy(frames_at(address), std::back_inserter(frames));
+  }
+  for (const python::Call* call = python_call(); call; call = call->caller)
+    frames.push_back(call->instruction->location);
   return frames;
 }
 
-report::Stack Stack::user_frames() const { return keep_up_to(Owner::kUser, frames()); }
+report::Stack Stack::frames() const { return list_frames(true); }
+
+report::Stack Stack::user_frames() const { return keep_up_to(Owner::kUser, list_frames(!python_call())); }
 
 // Without a line, a frame in another module may be an interpreter's, and says less than the library's own.
 report::SourceLocation Stack::location() const {
@@ -165,7 +221,7 @@ report::SourceLocation Stack::location() const {
 }
 
 report::SourceLocation Stack::call_site() const {
-  const report::Stack all = frames(), kept = keep_up_to(Owner::kLibrary, all);
+  const report::Stack all = list_frames(!python_call()), kept = keep_up_to(Owner::kLibrary, all);
   if (!kept.empty()) return kept.front();
   return all.empty() ? report::SourceLocation{} : all.front();
 }
@@ -173,7 +229,7 @@ report::SourceLocation Stack::call_site() const {
 void Stack::locate(report::Finding& finding) const {
   finding.location = location();
   finding.stack = frames();
-  if (finding.location.known() && !finding.location.has_line())
+  if (finding.location.known() && !finding.location.has_line() && !is_from_python_package())
     finding.notes.push_back(
         {"build with -g (in CMake, the RelWithDebInfo or Debug build type) to see the line, and the "
          "names, types and sizes of variables"});

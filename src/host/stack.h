@@ -1,7 +1,8 @@
 // Call stacks that are cheap to take and to keep.
 //
 // Taking one walks the frames with cached unwind rules and interns the addresses, so a Stack is one word and equal
-// stacks are equal words. Files, lines and names are looked up only when a report needs them.
+// stacks are equal words. Files, lines and names are looked up only when a report needs them. In a Python program the
+// native frames end where the interpreter begins, and the Python frames follow.
 #pragma once
 
 #include <cstdint>
@@ -13,6 +14,11 @@
 
 namespace cuvet::host {
 
+namespace python {
+struct Call;
+struct TensorShape;
+}  // namespace python
+
 class Stack {
  public:
   Stack() = default;
@@ -22,10 +28,19 @@ class Stack {
   // `addresses` lie inside the instructions meant, innermost first.
   static Stack of(std::span<const uintptr_t> addresses);
 
+  // This stack's native frames, followed by the calling thread's Python frames.
+  Stack with_python_frames() const;
+  Stack native_part() const;
+  // The innermost Python frame, or null.
+  const python::Call* python_call() const;
+  // Whether the innermost frame outside NVIDIA's libraries is in an installed Python package, which the user does not
+  // build.
+  bool is_from_python_package() const;
+
   std::span<const uintptr_t> addresses() const;
   bool empty() const { return addresses().empty(); }
   // Unique to these addresses for the life of the process: a part for report::site.
-  uintptr_t id() const { return reinterpret_cast<uintptr_t>(addresses_); }
+  uintptr_t id() const { return reinterpret_cast<uintptr_t>(record_); }
   bool operator==(const Stack&) const = default;
 
   // Every frame, inlined ones included, innermost first.
@@ -42,7 +57,13 @@ class Stack {
   void locate(report::Finding& finding) const;
 
  private:
-  const uintptr_t* addresses_ = nullptr;  // preceded by their count
+  struct Record;
+
+  explicit Stack(const Record* record) : record_(record) {}
+  // Without `lineless`, native code that has no debug information is left out, and so need not be looked up.
+  report::Stack list_frames(bool lineless) const;
+
+  const Record* record_ = nullptr;
 };
 
 // report::owner_of_file, remembered.

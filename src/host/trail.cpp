@@ -54,7 +54,7 @@ void recall_stack(const void* caller_sp) {
     return known.is_on_stack(sp);
   };
   if (const Trail* trail = trails.find(key, matches)) {
-    cache->stack = trail->stack;
+    cache->stack = trail->stack.with_python_frames();
     cache->has_stack = true;
   } else if (tried < kMostTrailsOfOneStart && trail_count < kMostTrails) {
     leave_trail(key, sp);

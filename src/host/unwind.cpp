@@ -194,6 +194,8 @@ std::optional<uint64_t> Frame::load_elsewhere(uintptr_t address) {
   return peek(address, &word, sizeof word) ? std::optional(word) : std::nullopt;
 }
 
+bool is_handling_fault() { return fault_registers != nullptr; }
+
 FaultScope::FaultScope(const mcontext_t& registers) : outer_(std::exchange(fault_registers, &registers)) {}
 FaultScope::~FaultScope() { fault_registers = outer_; }
 

@@ -95,6 +95,8 @@ class Frame {
 // thread's. This walks every frame.
 bool is_on_fiber();
 
+bool is_handling_fault();
+
 // While it lives, this thread's frames start at the interrupted instruction.
 class FaultScope {
  public:

@@ -18,6 +18,10 @@
 namespace cuvet::report {
 
 inline constexpr std::string_view kChannelSuffix = ".findings";
+// The launcher answers a kQuestion in a file that has this after the channel file's name. It holds one of these two
+// letters, and then the text of the findings.
+inline constexpr std::string_view kAnswerSuffix = ".answer";
+inline constexpr char kAnswerFails = 'F', kAnswerPasses = 'P';
 
 inline constexpr uint32_t kMaxFindings = 4000;       // distinct ones, in one process
 inline constexpr uint32_t kMaxUnchecked = 4000;      // further ones are counted by their id alone
@@ -63,7 +67,8 @@ enum class RecordType : uint8_t {
   kUnsupported,
   kExempted,
   kDeclaredKernel,
-  kLaunchedKernel
+  kLaunchedKernel,
+  kQuestion  // which findings have occurred since the last one
 };
 
 // Every record has a finding's shape. kProcess: the message is the program's path, the help its MPI rank if it has one.

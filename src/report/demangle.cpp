@@ -47,6 +47,11 @@ std::string source_spelling(std::string_view symbol) {
   for (size_t tag = 0; (tag = name.find("[abi:", tag)) != kNotFound && name.find(']', tag) != kNotFound;)
     name.erase(tag, name.find(']', tag) + 1 - tag);
   erase_namespaces(name, "(anonymous namespace)");
+  // Numba's names begin with the module, and with the function in which a kernel is defined.
+  constexpr std::string_view kLocals = "::_3clocals_3e::";
+  if (const size_t locals = name.rfind(kLocals, name.find_first_of("<( ")); locals != kNotFound)
+    name.erase(0, locals + kLocals.size());
+  erase_namespaces(name, "__main__");
   erase_namespaces(name, "_INTERNAL_");
   erase_namespaces(name, "CUB_", "cub::");
   erase_namespaces(name, "THRUST_", "thrust::");

@@ -19,8 +19,11 @@
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
+#include <fstream>
+#include <iterator>
 #include <map>
 #include <mutex>
+#include <numeric>
 #include <unordered_map>
 
 #include "report/channel.h"
@@ -210,6 +213,37 @@ class Writer {
     append(type, content);
   }
 
+  uint64_t occurrences() {
+    const Counters* const open = counters_;
+    if (!open) return 0;
+    const std::lock_guard lock(mutex_);
+    return std::accumulate(open->occurrences, open->occurrences + finding_count_,
+                           open->errors_past_limit + open->warnings_past_limit);
+  }
+
+  uint64_t work() const {
+    const Counters* const open = counters_;
+    return open ? open->calls + open->launches + open->unchecked_launches : 0;
+  }
+
+  // The file goes when the launcher does, which ends the wait.
+  std::string ask_launcher() {
+    std::string path;
+    {
+      const std::lock_guard lock(mutex_);
+      send(RecordType::kQuestion, {});
+      path = path_;
+    }
+    const std::string answer_path = path + std::string(kAnswerSuffix);
+    for (; access(path.c_str(), F_OK) == 0; usleep(1000)) {
+      std::ifstream file(answer_path);
+      if (!file) continue;
+      unlink(answer_path.c_str());
+      return {std::istreambuf_iterator<char>(file), {}};
+    }
+    return {};
+  }
+
   bool has_reported_error() const { return has_reported_error_; }
 
   bool has_reported_unsuppressed_error() {
@@ -289,6 +323,14 @@ Writer& writer() {
   return *instance;
 }
 
+constinit std::atomic<void (*)(Finding&)> editor = nullptr;
+
+Finding edited(Finding finding) {
+  const KeepErrno keep_errno;
+  if (const auto edit = editor.load()) edit(finding);
+  return finding;
+}
+
 // Slots are advisory, so no launch waits for one.
 bool claim(KernelSlot& slot) { return !slot.in_use.exchange(true, std::memory_order_acquire); }
 
@@ -304,12 +346,24 @@ void store_text(std::string_view text, auto& field) { field[text.copy(field, siz
 
 bool repeat(Site site, uint64_t times) { return writer().repeat(site, times); }
 
-void add(const Finding& finding, uint64_t times) { writer().add(std::nullopt, finding, times); }
+void add(const Finding& finding, uint64_t times) { writer().add(std::nullopt, edited(finding), times); }
 
-void add(Site site, const Finding& finding, uint64_t times) { writer().add(site, finding, times); }
+void add(Site site, const Finding& finding, uint64_t times) { writer().add(site, edited(finding), times); }
 
 void add(Site site, const Finding& finding, std::optional<Site> cause) {
-  writer().add(site, finding, 1, cause.value_or(Site{}));
+  writer().add(site, edited(finding), 1, cause.value_or(Site{}));
+}
+
+void set_editor(void (*edit)(Finding& finding)) { editor = edit; }
+
+uint64_t occurrences_so_far() { return writer().occurrences(); }
+
+uint64_t work_so_far() { return writer().work(); }
+
+RecentFindings ask_for_recent_findings() {
+  const KeepErrno keep_errno;
+  const std::string answer = writer().ask_launcher();
+  return answer.empty() ? RecentFindings() : RecentFindings{answer[0] == kAnswerFails, answer.substr(1)};
 }
 
 void unchecked(std::string_view what, std::string_view why) { unchecked(Omission::kUnclassified, what, why); }

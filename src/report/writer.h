@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "base/hash.h"
@@ -38,6 +39,21 @@ void add(Site site, const Finding& finding, uint64_t times = 1);
 // The same for a mistake that may show at several sites. Of the findings with one `cause` that no suppression matches,
 // the first is reported and the others count as its repeats.
 void add(Site site, const Finding& finding, std::optional<Site> cause);
+
+// `edit` gets the last word on every finding of this library's, before it is folded and sent.
+void set_editor(void (*edit)(Finding& finding));
+
+// How often this process has reported a finding, repeats included, and how many calls and launches it has counted.
+uint64_t occurrences_so_far();
+uint64_t work_so_far();
+
+// What the launcher prints for the findings that have occurred since the last such call, but for those that are
+// suppressed. It waits for the launcher.
+struct RecentFindings {
+  bool fail_the_run = false;
+  std::string text;
+};
+RecentFindings ask_for_recent_findings();
 
 // Lists an entry without an id. Use report/unchecked.h instead.
 void unchecked(std::string_view what, std::string_view why);

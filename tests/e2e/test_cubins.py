@@ -43,8 +43,10 @@ def test_code_compiled_at_run_time_needs_no_flag(device, way):
     correct = run(compiler_program(), way, device=device)
     correct.assert_clean()
     assert correct.stdout == "ok\n"
-    finding = run(compiler_program(), way, "bad", device=device).only(OUT_OF_BOUNDS, 3, ["`filled`"])
+    faulty = run(compiler_program(), way, "bad", device=device)
+    finding = faulty.only(OUT_OF_BOUNDS, 3, ["`filled`"])
     assert finding["location"]["file"].endswith("fill.cu") and 6 in lines_in(finding)
+    assert "3 |   out[i] = i;" in faulty.stderr
 
 
 def test_compilers_that_are_bound_at_start_need_no_flag():

@@ -42,7 +42,9 @@ bool is_users_code(const report::SourceLocation& location, const report::Stack& 
 
 void report_leak(const Leak& leak) {
   report::SourceLocation location = leak.origin.stack.location();
-  if (!is_users_code(location, leak.origin.stack.frames()) &&
+  // What a line of Python gets is an object, which need not be collected before exit.
+  const bool is_pythons = report::is_python_frame(location);
+  if ((is_pythons || !is_users_code(location, leak.origin.stack.frames())) &&
       report::exempt(report::Exemption::kLibraryLeak, leak.origin.stack.id(), [&] { return location; }, leak.count))
     return;
   const host::Place& place = leak.origin.place;

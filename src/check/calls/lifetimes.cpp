@@ -13,6 +13,7 @@
 #include "check/explain/operand_wording.h"
 #include "check/order/order.h"
 #include "host/mapping.h"
+#include "host/python/tensors.h"
 #include "report/exemptions.h"
 
 namespace cuvet::check {
@@ -103,6 +104,7 @@ void record_allocation(Checker& checker, const AllocationRequest& request, size_
       new_allocation(checker.back_end, request.name, request.api, request.memory, request.result);
   allocation->base = stored_address(request);
   allocation->size_bytes = request.pitch ? *request.pitch * request.rows : request.size_bytes;
+  allocation->tensor = host::python::shape_of_new_tensor(allocation->size_bytes);
   allocation->red_zone_bytes = request.pitch ? *request.pitch * extra : extra;
   allocation->width_bytes = request.width_bytes;
   allocation->pitch_bytes = request.pitch ? *request.pitch : 0;

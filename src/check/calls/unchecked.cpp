@@ -12,6 +12,10 @@ namespace {
 
 using report::Omission;
 
+std::string with_advice_to_build(const std::string& why) {
+  return host::Stack::capture().is_from_python_package() ? why : why + "; build with -g";
+}
+
 bool computes_with_floating_types(const Call& call) {
   return !api::is_runtime_or_driver(call.api) && std::ranges::any_of(call.operands, [](const Operand& operand) {
     return operand.reads() && is_floating(operand.element);
@@ -33,11 +37,11 @@ void UncheckedOperands::list_first(Omission omission, std::string_view what, std
 
 // To look up a line is slow, so stacks are remembered: by their id if they have one, else by its complement.
 bool UncheckedOperands::caller_has_line() {
-  const host::Stack stack = host::Stack::capture();
+  const host::Stack stack = host::Stack::capture().native_part();
   std::atomic<uintptr_t>& known = stacks_with_line_[stack.id() % stacks_with_line_.size()];
   if (const uintptr_t id = known.load(std::memory_order_relaxed); id == stack.id() || id == ~stack.id())
     return id == stack.id();
-  const bool has_line = stack.location().has_line();
+  const bool has_line = !stack.is_from_python_package() && stack.location().has_line();
   known.store(has_line ? stack.id() : ~stack.id(), std::memory_order_relaxed);
   return has_line;
 }
@@ -49,7 +53,7 @@ void UncheckedOperands::list_frame_target(const host::Object& object) {
   list_first(omission, "the exact bounds of buffers on the stack",
              object.lacks_split_file ? "their debug information is split off into a .dwo file that was not found; keep "
                                        "that file where the compiler wrote it, or build without -gsplit-dwarf"
-                                     : "their functions have no debug information; build with -g");
+                                     : with_advice_to_build("their functions have no debug information"));
 }
 
 void UncheckedOperands::list_host_target(const Target& target) {
@@ -83,7 +87,7 @@ void UncheckedOperands::list(const Inspection& inspection) {
     list_first(
         Omission::kElementTypes,
         fmt::format("the types of the arrays and scalars that {} is given", api::library(inspection.call.api).title),
-        "the code that calls it has no debug information; build with -g");
+        with_advice_to_build("the code that calls it has no debug information"));
 }
 
 }  // namespace cuvet::check

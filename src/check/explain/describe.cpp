@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "api/function.h"
+#include "check/explain/python/tensor_wording.h"
 #include "check/state/state.h"
 
 namespace cuvet::check {
@@ -31,6 +32,10 @@ const char* unnamed_words(const Allocation& allocation) {
 
 std::string place_in_allocation_words(const AddressDescription& description) {
   const Allocation& allocation = *description.allocation;
+  if (const std::string place =
+          description.tensor ? place_in_tensor_words(*description.tensor, description.offset) : "";
+      !place.empty())
+    return fmt::format("{} {}", place, tensor_words(*description.tensor));
   const std::string whole =
       fmt::format("the {}-byte {}", allocation.size_bytes, allocation.symbol_name ? "variable" : "allocation");
   const auto offset = static_cast<size_t>(description.offset);
@@ -67,10 +72,14 @@ AddressDescription describe(const AllocationRef& allocation, Address address, Se
                                                                           : kPastEnd,
                                  .allocation = allocation,
                                  .offset = static_cast<int64_t>(address - allocation->base),
-                                 .freed = !allocation->live(as_of),
-                                 .name = name_of_allocation(*allocation)};
+                                 .freed = !allocation->live(as_of)};
+  PythonTensor in_python = python_tensor_in(*allocation);
+  description.name = in_python.name.empty() ? name_of_allocation(*allocation) : std::move(in_python.name);
+  description.tensor = in_python.shape;
   const bool named = !description.name.empty();
-  description.subject = named ? fmt::format("`{}`", description.name) : unnamed_words(*allocation);
+  description.subject = named                ? fmt::format("`{}`", description.name)
+                        : description.tensor ? tensor_words(*description.tensor)
+                                             : unnamed_words(*allocation);
   description.position = place_in_allocation_words(description);
   const std::string name = named ? description.subject : "it";
   if (description.freed)

@@ -17,11 +17,12 @@ struct State;
 struct AddressDescription {
   enum class Relation : uint8_t { kNowhere, kInside, kPastEnd, kBeforeStart };
   Relation relation = Relation::kNowhere;
-  AllocationRef allocation;  // null for kNowhere
-  int64_t offset = 0;        // from the allocation's base
-  bool freed = false;        // as of the sequence number asked for
-  std::string name;          // "dev_a"; empty if no variable is known
-  std::string subject;       // "`dev_a`", or "a device allocation"
+  AllocationRef allocation;                           // null for kNowhere
+  int64_t offset = 0;                                 // from the allocation's base
+  bool freed = false;                                 // as of the sequence number asked for
+  std::string name;                                   // "dev_a"; empty if no variable is known
+  const host::python::TensorShape* tensor = nullptr;  // that a Python program keeps in it
+  std::string subject;                                // "`dev_a`", or "a device allocation"
   // "at offset 8 of the 12-byte allocation", "4 bytes past the end of the 12-byte allocation"
   std::string position;
   std::vector<report::Note> notes;  // where it was freed, if it was, and allocated

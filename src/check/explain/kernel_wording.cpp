@@ -3,10 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 
 #include "analysis/sites.h"
+#include "host/kernel_source/strings.h"
+#include "host/python/source_text.h"
 #include "report/demangle.h"
 
 namespace cuvet::check {
@@ -21,24 +22,18 @@ std::string dimension_words(const Dim3& value, const Dim3& extent) {
   return extent.y != 1 ? fmt::format("({}, {})", value.x, value.y) : fmt::format("{}", value.x);
 }
 
-// CuPy compiles in a temporary folder, and at the launcher's request keeps the source in its cache.
-std::filesystem::path lasting_path(const std::string& file) {
-  const std::filesystem::path path = std::filesystem::path(file).lexically_normal();
-  const char* const cache = file.ends_with(".cubin.cu") ? std::getenv("CUPY_CACHE_DIR") : nullptr;
-  std::error_code ignored;
-  return cache && std::filesystem::exists(cache / path.filename(), ignored) ? cache / path.filename() : path;
-}
-
 // Appends the frames of one `.loc` and its `inlined_at` chain, which ends in `function`.
 void append_frames(const ptx::Module& module, uint32_t location, uint32_t function, report::Stack& frames) {
   const std::string& outermost = module.functions[function].name;
   if (location == ptx::kNone) frames.push_back({.function = function_name(outermost)});
   while (location != ptx::kNone) {
     const ptx::Location& place = module.locations[location];
-    frames.push_back({.file = lasting_path(module.files[place.file]),
+    const std::string file = std::filesystem::path(module.files[place.file]).lexically_normal();
+    frames.push_back({.file = host::file_of_kernel_source(file, function_name(outermost)),
                       .line = static_cast<int>(place.line),
                       .column = static_cast<int>(place.column),
                       .function = function_name(place.function.empty() ? outermost : place.function)});
+    host::python::trace_to_string(frames.back());
     location = place.inlined_at;
   }
 }
@@ -177,7 +172,7 @@ void locate_in_kernel(report::Finding& finding, const KernelLaunch& launch, uint
       finding.notes.push_back({"it happens in this line of the library", in_library});
   }
   finding.notes.push_back({fmt::format("{} was launched here, with {}", name, shape_words(launch.shape)), launched_at});
-  if (kernel.module->locations.empty())
+  if (kernel.module->locations.empty() && !launch.stack.is_from_python_package())
     finding.notes.push_back(
         {"the kernel has no line information: build it with -lineinfo to see the line inside it", {}});
   const report::Stack on_host = launch.stack.frames();

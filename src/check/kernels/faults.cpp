@@ -9,6 +9,7 @@
 
 #include "check/explain/describe.h"
 #include "check/explain/kernel_wording.h"
+#include "check/explain/python/tensor_wording.h"
 #include "host/mapping.h"
 #include "report/demangle.h"
 #include "report/writer.h"
@@ -44,11 +45,13 @@ std::string machine_code_option(std::span<const std::string_view> kernels) {
 
 std::string how_to_see_access(const UncheckedLaunch& launch, bool is_certain) {
   constexpr const char* kRebuild = "if the kernel is yours, build it with -lineinfo to see the line";
-  if (launch.is_patched) return kRebuild;
+  const bool is_packages = launch.stack.is_from_python_package();
+  const char* const remedy = is_packages ? "check the indices, shapes and strides that it is given" : kRebuild;
+  if (launch.is_patched) return remedy;
   const std::span<const std::string_view> kernels =
       launch.graph_kernels ? std::span(*launch.graph_kernels) : std::span(&launch.kernel, 1);
   return fmt::format("run again with `cuvet {}` to see the access and its thread; {}",
-                     machine_code_option(is_certain ? kernels : kernels.first(0)), kRebuild);
+                     machine_code_option(is_certain ? kernels : kernels.first(0)), remedy);
 }
 
 std::string quoted_kernel(std::string_view mangled) {
@@ -94,10 +97,11 @@ std::vector<report::Note> argument_notes(const State& state, const UncheckedLaun
     }
     if (!described.insert(allocation.get()).second) continue;
     const AddressDescription description = describe(allocation, pointer.address, launch.sequence);
-    const std::string words =
-        fmt::format("{} {} {}, of {}", argument,
-                    description.offset == 0 ? "is" : fmt::format("points {} bytes into", description.offset),
-                    description.subject, size_words(allocation->size_bytes));
+    const std::string words = fmt::format(
+        "{} {} {}, {}", argument,
+        description.offset == 0 ? "is" : fmt::format("points {} bytes into", description.offset), description.subject,
+        description.tensor && !description.name.empty() ? tensor_words(*description.tensor)
+                                                        : "of " + size_words(allocation->size_bytes));
     if (description.freed)
       suspicious.push_back({words + ", which was freed here", allocation->freed_at.location()});
     else if (others.size() < kMostDescribedArguments)

@@ -19,6 +19,7 @@
 #include "check/state/bounds.h"
 #include "report/exemptions.h"
 #include "report/launch_label.h"
+#include "report/owners.h"
 #include "report/running_kernel.h"
 #include "report/settings.h"
 #include "report/unchecked.h"
@@ -246,6 +247,9 @@ void list_unchecked_kernel(std::string_view name, std::string_view why) {
   if (report::settings().checks_machine_code_of(name)) return;  // it is listed if that fails too
   const report::Omission omission =
       report::settings().checks_kernel(name) ? report::Omission::kKernel : report::Omission::kFilteredKernel;
+  if (omission == report::Omission::kKernel && why.find("-lineinfo") != why.npos &&
+      host::Stack::capture().is_from_python_package())
+    why = report::kMachineCodeOfPackage;
   report::unchecked(omission, fmt::format("kernel `{}`", function_name(name)), why,
                     [] { return host::Stack::capture().location(); });
 }

@@ -16,6 +16,7 @@
 #include "check/explain/view_index.h"
 #include "check/kernels/access.h"
 #include "check/kernels/cub_blocks.h"
+#include "check/kernels/python_access.h"
 #include "check/kernels/textures.h"
 #include "host/mapping.h"
 #include "report/writer.h"
@@ -329,6 +330,8 @@ class LaunchReporter {
     if (!access.allocation) return access_words(launch_, access, {});
     const AddressDescription description = describe(access.allocation, access.violation->address, launch_.sequence);
     if (notes) *notes = description.notes;
+    if (std::string words = tensor_access_words(access, description); !words.empty())
+      return fmt::format("{} {}", verb_for(launch_, *access.violation), words);
     return access_words(launch_, access, description.name);
   }
 
@@ -408,6 +411,7 @@ class LaunchReporter {
       finding.notes.push_back(
           {fmt::format("that memory is the host's local variable `{}`, declared here", place.name()),
            place.variable->declared});
+    explain_in_python(finding, launch_, *first, verb_for(launch_, violation));
     note_victim(*first, finding);
     note_related(group, finding);
     report::add(key, finding, cause_of(*first, key));

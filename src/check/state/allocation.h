@@ -45,7 +45,8 @@ struct Allocation {
   void* context = nullptr;     // of an allocation by the driver API
   const char* allocator = "";  // "cudaMalloc"
   Origin origin;
-  Address holder = 0;                 // of the variable that received the pointer
+  const host::python::TensorShape* tensor = nullptr;  // for which PyTorch has made it
+  Address holder = 0;                                 // of the variable that received the pointer
   const char* symbol_name = nullptr;  // of a __device__, __constant__ or __managed__ variable, demangled
   // Of a pitched allocation, else 0.
   size_t width_bytes = 0;

@@ -38,7 +38,7 @@ void HolderSearch::list_allocations(Sequence before) {
 }
 
 bool HolderSearch::is_decided(const Allocation& allocation) {
-  if (!allocation.live() || searches_ >= kMostSearches) return true;
+  if (!allocation.live() || allocation.origin.stack.is_from_python_package() || searches_ >= kMostSearches) return true;
   if (!was_helpers_local(allocation)) return false;
   if (searches_by_call_[allocation.origin.stack.id()]++ >= kMostSearchesOfOneCall) return true;
   searches_++;

@@ -24,7 +24,7 @@ bool same_line(const SourceLocation& a, const SourceLocation& b) {
 Frames frames_above(const SourceLocation& place, Frames frames) {
   auto first = std::ranges::find_if(frames, [&](const SourceLocation& frame) { return same_line(frame, place); });
   auto last = std::ranges::find_if(first, frames.end(), [](const SourceLocation& frame) {
-    return frame.function == "main" || frame.function == "MAIN__";
+    return (frame.function == "main" && !report::is_python_frame(frame)) || frame.function == "MAIN__";
   });
   return first == frames.end() ? Frames() : Frames(first + 1, last == frames.end() ? last : last + 1);
 }

@@ -27,6 +27,14 @@ Whose whose(const Caveat& caveat) {
   return place.module.find(".so") == place.module.npos ? Whose::kUnknown : Whose::kLibrary;
 }
 
+// What every run of a framework such as PyTorch has: its kernels, the libraries and functions that it brings, and what
+// is assumed of those.
+bool comes_with_packages(const Caveat& caveat) {
+  using enum report::Omission;
+  return caveat.why == report::kMachineCodeOfPackage || caveat.is(kLibrary) || caveat.what.empty() ||
+         (caveat.is(kFunction) && !caveat.location.known());
+}
+
 struct CaveatGroup {
   const Caveat* first;
   Words things;
@@ -76,8 +84,16 @@ std::string caveat_tag(const std::string& id, uint64_t count, const report::Sour
                      location.known() ? ", at " + describe_place(location) : "");
 }
 
-Words open_gap_lines(const std::vector<Caveat>& caveats) {
-  const auto is_open = [](const Caveat& caveat) { return caveat.is_open_gap(); };
+bool has_machine_code_of_packages(const std::vector<Caveat>& caveats) {
+  return std::ranges::any_of(caveats, [](const Caveat& caveat) {
+    return caveat.is_open_gap() && caveat.why == report::kMachineCodeOfPackage;
+  });
+}
+
+Words open_gap_lines(const std::vector<Caveat>& caveats, bool folds_packages) {
+  const auto is_open = [&](const Caveat& caveat) {
+    return caveat.is_open_gap() && (!folds_packages || !comes_with_packages(caveat));
+  };
   const std::vector<CaveatGroup> groups = grouped(caveats, is_open, true);
   Words lines;
   for (size_t at = 0; at < std::min(groups.size(), kMaxGapLines); ++at) lines.push_back(gap_line(groups[at]));
@@ -87,7 +103,7 @@ Words open_gap_lines(const std::vector<Caveat>& caveats) {
   return lines;
 }
 
-std::string minor_caveats_line(const std::vector<Caveat>& caveats) {
+std::string minor_caveats_line(const std::vector<Caveat>& caveats, bool folds_packages) {
   Words parts;
   const auto add = [&](std::string_view heading, const auto& selects) {
     if (const std::vector<CaveatGroup> groups = grouped(caveats, selects, false); !groups.empty())
@@ -96,6 +112,8 @@ std::string minor_caveats_line(const std::vector<Caveat>& caveats) {
   if (std::ranges::count(caveats, info(report::Exemption::kGpuKernelHazards).id, &Caveat::id) > 0)
     parts.emplace_back(
         "races, barriers and uninitialized reads inside kernels were not checked on the GPU; --device cpu checks them");
+  if (folds_packages)
+    add("unchecked", [](const Caveat& caveat) { return caveat.is_open_gap() && comes_with_packages(caveat); });
   add("checked in part", [](const Caveat& caveat) { return caveat.effect == report::Effect::kPartial; });
   add("excused", [](const Caveat& caveat) { return caveat.effect == report::Effect::kIdiom; });
   add("accepted as unchecked", [](const Caveat& caveat) { return is_real_gap(caveat.effect) && caveat.accepted; });

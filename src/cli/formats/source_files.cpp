@@ -7,6 +7,7 @@
 #include "cli/failure.h"
 #include "cli/files.h"
 #include "cli/text.h"
+#include "report/owners.h"
 
 namespace cuvet::cli {
 namespace {
@@ -24,7 +25,18 @@ std::string with_tabs_expanded(std::string_view line) {
   return text + printable(line);
 }
 
-std::string_view before_comment(std::string_view line, bool is_fortran) {
+bool is_python_source(const report::SourceLocation& place) {
+  return report::is_python_frame(place) || place.file.ends_with(".py");
+}
+
+// A Python file may have a kernel's C++ in a string, where `//` starts a comment, and not a division.
+std::string_view before_comment(std::string_view line, const report::SourceLocation& place) {
+  const bool is_fortran = is_fortran_name(place.file);
+  const auto starts_comment = [&](size_t at) {
+    if (!is_python_source(place)) return line.substr(at).starts_with(is_fortran ? "!" : "//");
+    const std::string_view before = trim(line.substr(0, at));
+    return line[at] == '#' || (line.substr(at).starts_with("//") && (before.ends_with(';') || before.ends_with('{')));
+  };
   char quote = 0;
   for (size_t at = 0; at < line.size(); ++at) {
     const char c = line[at];
@@ -34,7 +46,7 @@ std::string_view before_comment(std::string_view line, bool is_fortran) {
       quote = c == quote ? 0 : quote;
     else if (c == '"' || c == '\'')
       quote = c;
-    else if (line.substr(at).starts_with(is_fortran ? "!" : "//"))
+    else if (starts_comment(at))
       return line.substr(0, at);
   }
   return line;
@@ -50,6 +62,7 @@ bool is_newer(const Path& source, const Path& binary) {
 // A place in a kernel names no module. If the program has no device code, the kernel came from a library or was
 // compiled as the program ran, so the program's age says nothing.
 bool is_newer_than_its_code(const Path& source, const report::SourceLocation& place, const Path& program) {
+  if (is_python_source(place)) return false;
   if (!place.module.empty()) return is_newer(source, place.module);
   return is_newer(source, program) && inspect_binary(program).value_or(Binary{}).has_device_code;
 }
@@ -75,12 +88,13 @@ std::string SourceFiles::code_at(const report::SourceLocation& place) {
   if (!place.has_line()) return {};
   const File& file = load(source_on_disk(place.file));
   if (static_cast<size_t>(place.line) > file.lines.size()) return {};
-  return printable(join(split(before_comment(file.lines[place.line - 1], is_fortran_name(place.file)), " \t"), " "));
+  return printable(join(split(before_comment(file.lines[place.line - 1], place), " \t"), " "));
 }
 
 QuotedLine SourceFiles::quote(const report::SourceLocation& place, const std::string& program) {
   const Path path = source_on_disk(place.file);
   const File& file = load(path);
+  if (place.file.starts_with('<')) return {};  // Python code that has no file
   if (!file.problem.empty()) return {.caveat = file.problem};
   QuotedLine quoted;
   if (is_newer_than_its_code(path, place, program))
@@ -95,7 +109,7 @@ QuotedLine SourceFiles::quote(const report::SourceLocation& place, const std::st
   while (length > 0 && length < line.size() && (line[length] & 0xc0) == 0x80) --length;  // not inside a character
   quoted.text = with_tabs_expanded(line.substr(0, length)) + (trim(line.substr(length)).empty() ? "" : "...");
   quoted.text.erase(quoted.text.find_last_not_of(' ') + 1);
-  const std::string_view code = before_comment(quoted.text, is_fortran_name(place.file));
+  const std::string_view code = before_comment(quoted.text, place);
   quoted.code_column = std::min(code.find_first_not_of(' '), code.size());
   quoted.code_width = display_width(trim(code));
   return quoted;

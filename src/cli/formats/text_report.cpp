@@ -70,6 +70,14 @@ std::string unused_rules_words(Words origins) {
                      count > origins.size() ? " and more, which --json lists" : "");
 }
 
+std::string how_checked_words(const RunReport& run) {
+  const std::string with_ptx =
+      run.launches == 0 ? "" : fmt::format("{} at each access, ", counted(run.launches, "launch", "launches"));
+  return fmt::format(
+      "calls by their arguments, {}and {} of machine code only for faults; --machine-code checks their accesses",
+      with_ptx, counted(run.unchecked_launches, "launch", "launches"));
+}
+
 std::string device_phrase(const RunReport& run) {
   if (run.device == "gpu") return "on the GPU";
   std::string phrase = run.device == "cpu" ? "on the CPU device" : "on the GPU and the CPU device";
@@ -267,7 +275,8 @@ std::string TextRenderer::summary(const RunReport& run) const {
   if (const Words repeats = repeat_lines(run.entries); !repeats.empty())
     text += paint(kBold, "repeated") + ":\n" + list_lines(repeats);
   const std::vector<Caveat> caveats = run.caveats();
-  if (const Words gaps = open_gap_lines(caveats); !gaps.empty()) {
+  const bool folds_packages = !style_.verbose && has_machine_code_of_packages(caveats);
+  if (const Words gaps = open_gap_lines(caveats, folds_packages); !gaps.empty()) {
     text += paint(kYellow, "unchecked") + ":\n";
     for (const std::string& line : gaps) text += "  " + printable(line) + '\n';
   }
@@ -276,7 +285,9 @@ std::string TextRenderer::summary(const RunReport& run) const {
     text +=
         remark("note", fmt::format("{} and {} came after the limit on distinct findings, and are not listed",
                                    counted(run.unlisted_errors, "error"), counted(run.unlisted_warnings, "warning")));
-  if (const std::string minor = minor_caveats_line(caveats); !minor.empty()) text += remark("note", minor);
+  if (folds_packages) text += remark("checked", how_checked_words(run));
+  if (const std::string minor = minor_caveats_line(caveats, folds_packages); !minor.empty())
+    text += remark("note", minor);
   std::set<int> ranks;
   for (const Row& row : run.rows)
     if (row.rank) ranks.insert(*row.rank);

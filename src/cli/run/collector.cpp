@@ -7,7 +7,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <memory>
+#include <utility>
 
 #include "cli/binary.h"
 
@@ -165,6 +167,8 @@ void Collector::take(Source& source, const report::Record& record) {
     if (is_followed(source)) declared_kernels_.insert(content.message);
   } else if (record.type == RecordType::kLaunchedKernel) {
     source.launched_kernels.push_back(content.message);
+  } else if (record.type == RecordType::kQuestion) {
+    answer(source);
   } else if (const Failure failure{content.message, content.help, content.location}; run_.add(failure)) {
     listener_.failed(failure);
   }
@@ -173,6 +177,7 @@ void Collector::take(Source& source, const report::Record& record) {
 void Collector::take_finding(Source& source, const report::Finding& finding, uint64_t cause) {
   const bool is_suppressed = is_followed(source) && suppressions_.hide(finding);
   std::optional<size_t>& index = source.entries.emplace_back();
+  source.findings.push_back(finding);
   const size_t known = run_.entries.size();
   if (is_suppressed && (cause == 0 || source.suppressed_causes.insert(cause).second) && !suppressed_.find(finding))
     suppressed_.remember(finding, run_.suppressed++);
@@ -192,6 +197,32 @@ void Collector::take_finding(Source& source, const report::Finding& finding, uin
   has_halted_ |= index && on_error_ == report::OnError::kHalt;
   send_verdict(source.path, index == known || has_halted_ ? report::Verdict::kStop : report::Verdict::kGoOn,
                is_suppressed, source.entries.size());
+}
+
+void Collector::answer(Source& source) const {
+  const std::unique_ptr<Counters> counters = read_counters(source.path);
+  std::string text;
+  bool fails = false;
+  std::set<size_t> told;
+  source.occurrences_told.resize(std::min<size_t>(source.entries.size(), report::kMaxFindings));
+  for (size_t at = 0; at < source.occurrences_told.size(); ++at) {
+    const uint64_t now = counters->occurrences[at];
+    const std::optional<size_t> entry = source.entries[at];
+    if (std::exchange(source.occurrences_told[at], now) == now || !entry || !told.insert(*entry).second) continue;
+    text += listener_.text_of({.finding = source.findings[at], .programs = {source.program}}) + '\n';
+    fails |= listener_.fails(source.findings[at]);
+  }
+  if (const uint64_t now = counters->errors_past_limit; std::exchange(source.unlisted_errors_told, now) != now) {
+    text += "an error came after the limit on distinct findings, and is not listed\n";
+    fails = true;
+  }
+  // It appears whole or not at all. Without it the process would wait for good, unless its own file goes.
+  const std::string path = source.path.string() + std::string(report::kAnswerSuffix), draft = path + ".new";
+  const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!file || fchmod(file.get(), 0644) != 0 ||
+      !write_fully(file.get(), (fails ? report::kAnswerFails : report::kAnswerPasses) + text) ||
+      rename(draft.c_str(), path.c_str()) != 0)
+    unlink(source.path.c_str());
 }
 
 void Collector::tally(pid_t main_process) {

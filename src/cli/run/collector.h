@@ -21,6 +21,9 @@ class Collector {
   struct Listener {
     std::function<void(const Entry& entry, pid_t process)> found;  // a finding that is new and not suppressed
     std::function<void(const Failure& failure)> failed;
+    // A process asks for the text of a finding that it has made, and whether that fails the run.
+    std::function<std::string(const Entry& entry)> text_of;
+    std::function<bool(const report::Finding& finding)> fails;
   };
 
   Collector(Path folder, Suppressions& suppressions, report::OnError on_error, RunReport& run, Listener listener);
@@ -66,7 +69,10 @@ class Collector {
     std::optional<int> rank;
     uint64_t bytes_read = sizeof(report::Counters);
     std::vector<std::optional<size_t>> entries;  // for each of its findings; none if it is left out
-    std::map<uint64_t, size_t> causes;           // the entry that each has come to
+    std::vector<report::Finding> findings;       // as it has worded them, for its questions
+    std::vector<uint64_t> occurrences_told;      // as of its last question
+    uint64_t unlisted_errors_told = 0;
+    std::map<uint64_t, size_t> causes;  // the entry that each has come to
     std::set<uint64_t> suppressed_causes;
     std::vector<Caveat> unchecked, exempted_at;  // without their counts
     std::vector<std::string> launched_kernels;
@@ -75,6 +81,7 @@ class Collector {
 
   void take(Source& source, const report::Record& record);
   void take_finding(Source& source, const report::Finding& finding, uint64_t cause);
+  void answer(Source& source) const;
   std::unique_ptr<report::Losses> read_losses() const;
   void tally_escapes();
   void tally_caveats(const Source& source, const report::Counters& counters);

@@ -61,7 +61,9 @@ class Launch {
     choose_settings();
     Collector collector(settings_.channel_folder(), suppressions, settings_.on_error, run_,
                         {[&](const Entry& entry, pid_t process) { show(entry, process); },
-                         [&](const Failure& failure) { outputs_.print(failure); }});
+                         [&](const Failure& failure) { outputs_.print(failure); },
+                         [&](const Entry& entry) { return plain_text_.render(entry); },
+                         [&](const report::Finding& finding) { return options_.policy.fails(finding); }});
     start_program();
     if (!options_.children && !is_debugging()) collector.follow_only(child_);
     follow(collector);
@@ -276,6 +278,7 @@ class Launch {
   Outputs& outputs_;
   RunReport& run_;
   report::Settings settings_;
+  TextRenderer plain_text_{{.verbose = options_.verbose, .library_paths = options_.settings.library_paths}};
   Supervisor supervisor_;
   PrivateFolder folder_;
   std::optional<PrivateFolder> build_folder_, open_folder_;

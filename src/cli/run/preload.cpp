@@ -46,6 +46,7 @@ void redirect_kernel_caches(Environment& environment, const report::Settings& se
   constexpr std::pair<const char*, const char*> kCaches[] = {{"CUPY_CACHE_DIR", "cupy"},
                                                              {"NUMBA_CACHE_DIR", "numba"},
                                                              {"PYTORCH_KERNEL_CACHE_PATH", "pytorch"},
+                                                             {"CUVET_TORCH_EXTENSIONS", "torch-extensions"},
                                                              {"WARP_CACHE_PATH", "warp"}};
   const Path root = settings.cache.empty() ? settings.channel : settings.cache;
   if (root.empty()) return;

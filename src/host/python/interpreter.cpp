@@ -4,11 +4,15 @@
 #include <charconv>
 #include <string_view>
 
+#include "host/module.h"
+#include "host/process.h"
+
 namespace cuvet::host::python {
 namespace {
 
 constinit std::atomic<int> minor_version = 0;
 constinit int (*is_initialized)() = nullptr;  // set before minor_version
+constinit uintptr_t code_begin = 0, code_end = 0;
 
 }  // namespace
 
@@ -24,6 +28,18 @@ void look_for_interpreter() {
 }
 
 int version() { return minor_version.load(std::memory_order_acquire); }
+
+void find_interpreters_code() {
+  // A program that has the interpreter linked in has code of the user's too.
+  const ProcessLock lock;
+  const Module* const module = Module::at(reinterpret_cast<uintptr_t>(is_initialized));
+  if (module && (module->file_name().starts_with("python") || module->file_name().starts_with("libpython"))) {
+    code_begin = module->begin();
+    code_end = module->end();
+  }
+}
+
+bool is_interpreters_code(uintptr_t pc) { return code_begin <= pc && pc < code_end; }
 
 bool is_running() { return version() != 0 && is_initialized() != 0; }
 

@@ -3,6 +3,8 @@
 
 #include <dlfcn.h>
 
+#include <cstdint>
+
 namespace cuvet::host::python {
 
 inline constexpr int kOldestVersion = 10, kNewestVersion = 14;  // of Python 3
@@ -14,6 +16,10 @@ void look_for_interpreter();
 int version();
 // Whether it has started and is not shutting down.
 bool is_running();
+
+// Whether an instruction lies in the interpreter's own program or library. The answer is no until that has been found.
+void find_interpreters_code();
+bool is_interpreters_code(uintptr_t pc);
 
 // A function of Python's C API, or null.
 template <class Function>

@@ -14,8 +14,10 @@
 #include <utility>
 #include <vector>
 
+#include "host/kernel_source/strings.h"
 #include "host/mapping.h"
 #include "intercept/loader/nvidia_code.h"
+#include "intercept/root.h"
 
 namespace cuvet::intercept {
 namespace {
@@ -41,23 +43,39 @@ std::vector<const char*> with_line_information(int64_t count, const char* const*
 
 // nvrtcCompileProgram and nvJitLinkCreate both take a handle, a count and that many options.
 template <class Count>
-class OptionWrappers {
+int compile_with_lines(int (*real)(void*, Count, const char* const*), void* handle, Count count,
+                       const char* const* options) {
+  const std::vector<const char*> more = with_line_information(count, options);
+  // The option must not be why a compilation fails.
+  if (!more.empty() && real(handle, static_cast<Count>(more.size()), more.data()) == 0) return 0;
+  return real(handle, count, options);
+}
+
+int create_program(int (*real)(void*, const char*, const char*, int, const char* const*, const char* const*),
+                   void* program, const char* source, const char* name, int header_count, const char* const* headers,
+                   const char* const* header_names) {
+  const int status = real(program, source, name, header_count, headers, header_names);
+  const OwnCode own;
+  if (status == 0) host::remember_kernel_source(name && *name != 0 ? name : "default_program", source);
+  return status;
+}
+
+// `kCall` takes the real function, and then that function's arguments.
+template <auto kCall>
+class Wrappers;
+
+template <class... Arguments, int (*kCall)(int (*)(Arguments...), Arguments...)>
+class Wrappers<kCall> {
  public:
   // The wrapper that calls `real`; 0 if that is a wrapper itself, or none is left. Only under the survey's lock.
   static uintptr_t around(uintptr_t real) { return choose(real, std::make_index_sequence<kMostCompilerCopies>()); }
 
  private:
-  using Function = int(void* handle, Count count, const char* const* options);
-
   template <size_t kCopy>
-  static int wrapper(void* handle, Count count, const char* const* options) {
-    auto* const real = reinterpret_cast<Function*>(reals[kCopy].load());
+  static int wrapper(Arguments... arguments) {
+    auto* const real = reinterpret_cast<int (*)(Arguments...)>(reals[kCopy].load());
     // What NVIDIA's libraries compile is never instrumented.
-    if (nvidia_module_at(__builtin_return_address(0))) return real(handle, count, options);
-    const std::vector<const char*> more = with_line_information(count, options);
-    // The option must not be why a compilation fails.
-    if (!more.empty() && real(handle, static_cast<Count>(more.size()), more.data()) == 0) return 0;
-    return real(handle, count, options);
+    return nvidia_module_at(__builtin_return_address(0)) ? real(arguments...) : kCall(real, arguments...);
   }
 
   template <size_t... kCopies>
@@ -75,14 +93,15 @@ class OptionWrappers {
   static constinit inline std::array<std::atomic<uintptr_t>, kMostCompilerCopies> reals{};
 };
 
-bool is_nvrtc_compiler(std::string_view name) { return name == "nvrtcCompileProgram"; }
-
-bool takes_compiler_options(std::string_view name) {
-  return is_nvrtc_compiler(name) || name == "nvJitLinkCreate" || name.starts_with("__nvJitLinkCreate_");
+bool is_wrapped(std::string_view name) {
+  return name == "nvrtcCreateProgram" || name == "nvrtcCompileProgram" || name == "nvJitLinkCreate" ||
+         name.starts_with("__nvJitLinkCreate_");
 }
 
 uintptr_t wrapper_for(std::string_view name, uintptr_t real) {
-  return is_nvrtc_compiler(name) ? OptionWrappers<int>::around(real) : OptionWrappers<uint32_t>::around(real);
+  if (name == "nvrtcCreateProgram") return Wrappers<&create_program>::around(real);
+  return name == "nvrtcCompileProgram" ? Wrappers<&compile_with_lines<int>>::around(real)
+                                       : Wrappers<&compile_with_lines<uint32_t>>::around(real);
 }
 
 bool is_executable(uintptr_t address) {
@@ -128,7 +147,7 @@ bool wrap_imports(const ElfFile& file, uintptr_t bias) {
     base::for_each_record<Elf64_Rela>(file.section(section), [&](const Elf64_Rela& relocation) {
       const auto symbol = base::record_at<Elf64_Sym>(symbols, ELF64_R_SYM(relocation.r_info) * sizeof(Elf64_Sym));
       const std::string_view name = base::string_at(names, symbol.st_name);
-      if (symbol.st_shndx != SHN_UNDEF || !takes_compiler_options(name)) return;
+      if (symbol.st_shndx != SHN_UNDEF || !is_wrapped(name)) return;
       auto& slot = *reinterpret_cast<uint64_t*>(bias + relocation.r_offset);
       Dl_info importer{}, target{};
       if (dladdr(&slot, &importer) == 0 || dladdr(reinterpret_cast<void*>(slot), &target) == 0 ||
@@ -145,7 +164,7 @@ bool wrap_imports(const ElfFile& file, uintptr_t bias) {
 bool wrap_compilers(const ElfFile& file, std::span<const ElfFile::Function> functions, uintptr_t bias) {
   bool has_changed = false, imports = false;
   for (const ElfFile::Function& function : functions) {
-    if (!takes_compiler_options(function.name)) continue;
+    if (!is_wrapped(function.name)) continue;
     if (function.offset == 0)
       imports = true;
     else

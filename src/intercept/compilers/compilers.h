@@ -1,7 +1,8 @@
 // Makes the compilers that a program runs in its own process keep their PTX and its source lines.
 //
 // NVRTC and nvJitLink get the option -lineinfo, which leaves the code as it is and puts the PTX inside the cubin. It
-// then travels with the cubin, through caches too, to wherever that is loaded.
+// then travels with the cubin, through caches too, to wherever that is loaded. The source that NVRTC is given is kept
+// for reports to quote.
 #pragma once
 
 #include <cstdint>

@@ -9,12 +9,13 @@
 #include <atomic>
 #include <string>
 
+#include "check/explain/python/help.h"
+#include "host/python/frames.h"
 #include "host/python/interpreter.h"
 #include "intercept/entry.h"
 #include "intercept/libc/next.h"
 #include "intercept/root.h"
-#include "report/settings.h"
-#include "report/unchecked.h"
+#include "report/writer.h"
 
 namespace cuvet::intercept {
 namespace {
@@ -24,9 +25,14 @@ constinit std::atomic<int (*)(int (*)(void*), void*)> add_pending_call = nullptr
 
 int run_startup_file(void* /*unused*/) {
   const std::string_view library = own_file();
+  const std::string folder = std::string(library.substr(0, library.rfind('/'))) + "/python/cuvet/";
+  {
+    const OwnCode own;
+    host::python::start_reading_frames(folder);
+    report::set_editor(check::speak_python);
+  }
   std::string path;
-  for (const char byte : std::string(library.substr(0, library.rfind('/'))) + "/python/cuvet/startup.py")
-    path += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+  for (const char byte : folder + "startup.py") path += fmt::format("{:02x}", static_cast<unsigned char>(byte));
   // It runs in a namespace of its own.
   const std::string script = fmt::format(R"(exec('''
 import _io, sys
@@ -56,12 +62,6 @@ void look_for_python_in(std::string_view module_path) {
   host::python::look_for_interpreter();
   if (host::python::version() >= host::python::kOldestVersion)
     add_pending_call = host::python::function<int(int (*)(void*), void*)>("Py_AddPendingCall");
-}
-
-CUVET_EXPORT void cuvet_python_list_failed_hook(const char* module, const char* error) {
-  const OwnCode own;
-  report::unchecked(report::Omission::kPythonHook, fmt::format("what cuvet learns from the module `{}`", module),
-                    fmt::format("cuvet does not know this version of it ({})", error));
 }
 
 }  // namespace cuvet::intercept

@@ -14,8 +14,14 @@ if TYPE_CHECKING:
 
 # The program's module, and the modules in hooks/ whose `install` gets it.
 HOOKS = {
+    "_pytest.config": ["pytest_plugin"],
+    "cupy": ["tensors"],
+    "cupy.cuda.compiler": ["cupy_sources"],
     "cupy.cuda.memory_hook": ["cupy_pool"],
-    "numba.cuda.dispatcher": ["numba_lines"],
+    "numba.cuda.dispatcher": ["numba_lines", "tensors"],
+    "torch": ["tensors", "torch_backward"],
+    "torch.utils.cpp_extension": ["torch_extensions"],
+    "warp": ["tensors"],
 }
 PACKAGE = "_cuvet"
 

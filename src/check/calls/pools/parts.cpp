@@ -9,6 +9,7 @@
 #include "check/calls/lifetimes.h"
 #include "check/calls/pools/mappings.h"
 #include "check/order/order.h"
+#include "host/python/tensors.h"
 #include "report/exemptions.h"
 
 namespace cuvet::check {
@@ -58,6 +59,7 @@ AllocationRef allocate_part(Checker& checker, const PartRequest& request, size_t
   part->awaits_launch = parent->awaits_launch;
   part->allocator = request.name;
   part->origin.stack = host::Stack::capture();
+  part->tensor = host::python::shape_of_new_tensor(size_bytes);
   part->pool = request.pool;
   part->framework = request.framework;
   part->has_parts = part->has_closed_gaps = is_heap;
