@@ -107,7 +107,7 @@ def test_correct_arrays_are_clean(framework, device):
 @pytest.mark.no_stand_in("CuPy finds NVIDIA's own libraries")
 def test_cupy_kernels_are_found_in_their_strings(device):
     result = arrays("cupy", "bad", device=device)
-    assert result.kinds == [OUT_OF_BOUNDS] * 2, result.stderr
+    assert result.kinds == [OUT_OF_BOUNDS] * 2 and result.stdout == "ok\n", result.stderr
     raw, elementwise = result.findings
     assert "just past the end of `model.layers[0]`, a float32 array of shape (8, 16)" in raw["message"]
     assert raw["label"] == "reads element [8, 0] of (8, 16)"
@@ -205,7 +205,9 @@ def check_suite(result, failures):
 
 
 def test_pytest_fails_the_tests_that_have_findings(device, tmp_path, installed):
-    check_suite(*run_suite(tmp_path, installed, device=device))
+    result, failures = run_suite(tmp_path, installed, device=device)
+    check_suite(result, failures)
+    assert ["happened before" in failures[f"test_fill[{count}]"] for count in (9, 10)] == [False, True]
 
 
 def test_pytest_under_xdist(tmp_path, installed):

@@ -206,10 +206,13 @@ void Collector::answer(Source& source) const {
   std::set<size_t> told;
   source.occurrences_told.resize(std::min<size_t>(source.entries.size(), report::kMaxFindings));
   for (size_t at = 0; at < source.occurrences_told.size(); ++at) {
-    const uint64_t now = counters->occurrences[at];
+    const uint64_t now = counters->occurrences[at], before = std::exchange(source.occurrences_told[at], now);
     const std::optional<size_t> entry = source.entries[at];
-    if (std::exchange(source.occurrences_told[at], now) == now || !entry || !told.insert(*entry).second) continue;
-    text += listener_.text_of({.finding = source.findings[at], .programs = {source.program}}) + '\n';
+    if (before == now || !entry || !told.insert(*entry).second) continue;
+    Entry shown{.finding = source.findings[at], .programs = {source.program}};
+    if (before != 0)
+      shown.finding.notes.push_back({"this has happened before, and the figures are those of the first time"});
+    text += listener_.text_of(shown) + '\n';
     fails |= listener_.fails(source.findings[at]);
   }
   if (const uint64_t now = counters->errors_past_limit; std::exchange(source.unlisted_errors_told, now) != now) {

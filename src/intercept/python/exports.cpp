@@ -69,7 +69,8 @@ CUVET_EXPORT void cuvet_python_add_source_file(const char* path) {
 // Waits for the kernels, and gives the text of the findings since the last call, which lasts until the thread's next.
 CUVET_EXPORT const char* cuvet_python_take_findings(bool* fail_the_run) {
   static constinit std::atomic<uint64_t> work_awaited = 0, occurrences_taken = 0;
-  if (report::work_so_far() != work_awaited) {
+  // A child of fork counts from 0 again.
+  if (const uint64_t work = report::work_so_far(); work != 0 && work != work_awaited) {
     wait_for_all_devices();
     work_awaited = report::work_so_far();
   }

@@ -1,6 +1,7 @@
 """arrays.py cupy|numba [bad]: kernels that are written in a string and in Python."""
 
 import sys
+import weakref
 
 import numpy as np
 
@@ -36,7 +37,11 @@ def with_cupy():
     shifted = cupy.empty(126, cupy.int32)
     double((1,), (256,), (model.layers[0], np.int32(128 + SPARE)))  # RAW-LAUNCH
     shift(steps, 2 + SPARE, shifted)
-    return (model.layers[0].get() == 2).all() and shifted.get()[0] >= 2
+    is_right = (model.layers[0].get() == 2).all() and shifted.get()[0] >= 2
+    # The search for an array's name must not keep it alive.
+    watch = weakref.ref(model)
+    del model
+    return is_right and watch() is None
 
 
 def with_numba():

@@ -10,6 +10,7 @@ import inspect
 import itertools
 import math
 import sys
+import threading
 from collections import deque
 from collections.abc import Iterator
 from types import FrameType, FunctionType, ModuleType
@@ -87,7 +88,9 @@ def _locals_of(frame: FrameType) -> list[tuple[str, object]]:
 def _variables() -> list[tuple[str, object]]:
     """Those of the user's frames in every thread, the outermost first."""
     frames = []
-    for innermost in sys._current_frames().values():
+    threads = sys._current_frames()
+    del threads[threading.get_ident()]  # a cycle through this frame would keep the program's tensors alive
+    for innermost in threads.values():
         frame: FrameType | None = innermost
         while frame is not None:
             frames.append(frame)

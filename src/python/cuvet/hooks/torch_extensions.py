@@ -46,7 +46,8 @@ def _with_lines(load: Callable[..., object], root: str) -> Callable[..., object]
         call = signature.bind(*arguments, **keywords)
         given = call.arguments
         host, device = list(given.get("extra_cflags") or []), list(given.get("extra_cuda_cflags") or [])
-        given["extra_cflags"] = host + ["-g1"] * (not _has_host_lines(_words(host)))
+        # Other flags would make PyTorch replace the user's precompiled header.
+        given["extra_cflags"] = host + ["-g1"] * (not _has_host_lines(_words(host)) and not given.get("use_pch"))
         given["extra_cuda_cflags"] = (
             device
             + ["-lineinfo"] * _KEEP_DEVICE_LINES.isdisjoint(_words(device))
