@@ -28,9 +28,17 @@ def test_a_pipeline_is_told_what_it_lacks_whichever_warp_runs_first(form, advice
     causes("pipeline", form, copying_warp).only("data-race", line_of(CAUSES, "READS-STAGE"), [advice])
 
 
-def test_dynamic_arrays_that_are_filled_in_separate_loops_are_one(device):
-    done = causes("arrays_filled_in_loops", device=device)
-    finding = done.only("overlapping-buffers", line_of(CAUSES, "SECOND-LOOP"), ["`keys` and `weights`"])
+@pytest.mark.parametrize(
+    ("kernel", "marker", "names"),
+    [
+        ("arrays_filled_in_loops", "SECOND-LOOP", "`keys` and `weights`"),
+        ("arrays_wide_then_narrow", "NARROW", "`sums` and `keys`"),
+        ("arrays_both_cleared", "CLEARED", "`keys` and `weights`"),
+    ],
+)
+def test_dynamic_arrays_that_overwrite_each_other_are_one(kernel, marker, names, device):
+    done = causes(kernel, device=device)
+    finding = done.only("overlapping-buffers", line_of(CAUSES, marker), [names])
     assert finding["severity"] == "warning"
 
 

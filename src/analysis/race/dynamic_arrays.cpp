@@ -24,12 +24,13 @@ uint32_t dynamic_array_at(const Kernel& kernel, const Site& site) {
   return is_dynamic ? site.root.index : ptx::kNone;
 }
 
-// The integers that the first thread is known to hold. Dynamic shared memory begins at 0.
-class FirstThread {
+// The integers that one of the first threads is known to hold. Dynamic shared memory begins at 0.
+class EarlyThread {
  public:
   using Number = std::optional<int64_t>;
 
-  explicit FirstThread(const Kernel& kernel) : kernel_(kernel), registers_(kernel.entry_function().registers.size()) {}
+  EarlyThread(const Kernel& kernel, int64_t number)
+      : kernel_(kernel), number_(number), registers_(kernel.entry_function().registers.size()) {}
 
   Number of(const ptx::Operand& operand) const {
     using enum ptx::Operand::Kind;
@@ -40,7 +41,8 @@ class FirstThread {
         return operand.negated && registers_[operand.index] ? Number(registers_[operand.index] == 0)
                                                             : registers_[operand.index];
       case kSpecial:
-        return operand.is(ptx::Special::kTid, ptx::Special::kCtaid, ptx::Special::kLaneid) ? Number(0) : std::nullopt;
+        if (operand.is(ptx::Special::kLaneid) || (operand.is(ptx::Special::kTid) && operand.axis == 0)) return number_;
+        return operand.is(ptx::Special::kTid, ptx::Special::kCtaid) ? Number(0) : std::nullopt;
       case kModuleVariable:
         return is_dynamic_array(kernel_.module->variables[operand.index]) ? Number(operand.value) : std::nullopt;
       case kAddress: {
@@ -85,6 +87,7 @@ class FirstThread {
   }
 
   const Kernel& kernel_;
+  int64_t number_;
   std::vector<Number> registers_;
 };
 
@@ -95,16 +98,15 @@ struct DynamicAccess {
   std::set<std::pair<Value, bool>> conditions;  // of the undecided branches around it, and whether each is negated
 };
 
-std::vector<DynamicAccess> accesses_of_first_thread(const Kernel& kernel) {
+std::vector<DynamicAccess> accesses_of_thread(const Kernel& kernel, const DefUse& def_use, int64_t number) {
   const ptx::Function& entry = kernel.entry_function();
-  const DefUse def_use(entry);
   ValueNumbers values(def_use);
-  FirstThread thread(kernel);
+  EarlyThread thread(kernel, number);
   std::vector<DynamicAccess> accesses;
   std::vector<std::pair<uint32_t, std::pair<Value, bool>>> arms;  // the end of each, and its condition
   for (uint32_t at = 0; at < entry.body.size(); ++at) {
     const ptx::Instruction& instruction = entry.body[at];
-    const FirstThread::Number runs = instruction.guard ? thread.of(*instruction.guard) : 1;
+    const EarlyThread::Number runs = instruction.guard ? thread.of(*instruction.guard) : 1;
     if (runs == 0) continue;
     if (runs && instruction.is(ptx::Op::kRet, ptx::Op::kExit)) break;
     std::erase_if(arms, [&](const auto& arm) { return arm.first <= at; });
@@ -131,6 +133,56 @@ std::vector<DynamicAccess> accesses_of_first_thread(const Kernel& kernel) {
   return accesses;
 }
 
+bool stores_literal(const Kernel& kernel, const DefUse& def_use, uint32_t site) {
+  using enum ptx::Operand::Kind;
+  bool is_literal = true;
+  ptx::walk(kernel.entry_function().body[kernel.sites[site].instruction].operands[1], [&](const ptx::Operand& part) {
+    const ptx::Instruction* definition = def_use.sole_definition(part);
+    const ptx::Operand::Kind kind =
+        definition && definition->is(ptx::Op::kMov) ? definition->operands[1].kind : part.kind;
+    is_literal &= kind == kVector || kind == kInteger || kind == kFloat32 || kind == kFloat64;
+  });
+  return is_literal;
+}
+
+// A narrower store may do that with the help of the next threads. Otherwise it changes a part of the value on purpose.
+bool replaces_all(const Kernel& kernel, const DefUse& def_use, const DynamicAccess& first,
+                  const DynamicAccess& second) {
+  if (second.offset_bytes > first.offset_bytes) return false;
+  const int64_t first_end = first.offset_bytes.value_or(0) + kernel.sites[first.site].size_bytes;
+  const int64_t step_bytes = std::max(kernel.sites[second.site].size_bytes, 1U);
+  int64_t end = second.offset_bytes.value_or(0) + step_bytes;
+  for (int64_t thread = 1; end < first_end; thread++, end += step_bytes) {
+    const std::vector<DynamicAccess> accesses = accesses_of_thread(kernel, def_use, thread);
+    const auto same = std::ranges::find(accesses, second.site, &DynamicAccess::site);
+    if (same == accesses.end() || same->offset_bytes != end) return false;
+  }
+  return true;
+}
+
+bool may_read_dynamic_array(const Kernel& kernel, const ptx::Instruction& instruction) {
+  if (instruction.is(ptx::Op::kCall, ptx::Op::kCp, ptx::Op::kWgmma, ptx::Op::kTcgen05)) return true;
+  if (instruction.site == ptx::kNone) return false;
+  const Site& site = kernel.sites[instruction.site];
+  const bool is_traced = site.root.kind != Root::Kind::kUnknown && site.root.kind != Root::Kind::kReg;
+  return (site.access == Access::kLoad || site.access == Access::kAtomic) &&
+         (is_traced ? dynamic_array_at(kernel, site) != ptx::kNone
+                    : site.space == ptx::Space::kShared || site.space == ptx::Space::kGeneric);
+}
+
+// By any thread, on any path.
+bool may_be_read_between(const Kernel& kernel, const ArrayClash& clash) {
+  const ptx::Function& entry = kernel.entry_function();
+  const uint32_t first = kernel.sites[clash.first_store].instruction,
+                 second = kernel.sites[clash.second_store].instruction;
+  const auto is_either = [&](Edge edge) { return edge.position == first || edge.position == second; };
+  const std::vector<bool> reached = reachable_from(entry, first + 1, is_either);
+  for (uint32_t at = 0; at < entry.body.size(); ++at)
+    if (reached[at] && may_read_dynamic_array(kernel, entry.body[at]) && reachable_from(entry, at, is_either)[second])
+      return true;
+  return false;
+}
+
 }  // namespace
 
 std::optional<ArrayClash> find_dynamic_array_clash(const Kernel& kernel) {
@@ -138,7 +190,8 @@ std::optional<ArrayClash> find_dynamic_array_clash(const Kernel& kernel) {
   for (const Site& site : kernel.sites) arrays.insert(dynamic_array_at(kernel, site));
   arrays.erase(ptx::kNone);
   if (arrays.size() < 2) return std::nullopt;
-  const std::vector<DynamicAccess> accesses = accesses_of_first_thread(kernel);
+  const DefUse def_use(kernel.entry_function());
+  const std::vector<DynamicAccess> accesses = accesses_of_thread(kernel, def_use, 0);
   const auto overlaps = [&](const DynamicAccess& one, const DynamicAccess& other) {
     return one.offset_bytes && other.offset_bytes &&
            *one.offset_bytes < *other.offset_bytes + kernel.sites[other.site].size_bytes &&
@@ -156,8 +209,13 @@ std::optional<ArrayClash> find_dynamic_array_clash(const Kernel& kernel) {
              std::ranges::includes(first->conditions, each.conditions);
     });
     if (second == read) continue;
-    if (const auto other_read = next_read(first, second->array); other_read > second && other_read != accesses.end())
-      return ArrayClash{first->site, second->site};
+    const auto other_read = next_read(first, second->array);
+    if (other_read < second || other_read == accesses.end()) continue;
+    const bool only_clears =
+        stores_literal(kernel, def_use, first->site) && !stores_literal(kernel, def_use, second->site);
+    const ArrayClash clash{first->site, second->site};
+    if (!only_clears && replaces_all(kernel, def_use, *first, *second) && !may_be_read_between(kernel, clash))
+      return clash;
   }
   return std::nullopt;
 }

@@ -8,8 +8,8 @@
 
 namespace cuvet::analysis {
 
-// Sites. What `first_store` stores is replaced by `second_store`, through another name, before anything has read it.
-// Later loads go through both names.
+// Sites. All that `first_store` stores is replaced by `second_store`, through another name, before anything can have
+// read it. Later loads go through both names. To clear the memory through one name and fill it through another is fine.
 struct ArrayClash {
   uint32_t first_store = 0, second_store = 0;
 };

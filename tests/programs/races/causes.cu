@@ -75,6 +75,52 @@ __global__ void arrays_in_halves(const int* in, int* out, int n) {
   out[T] = keys[T % n] + weights[n + T % n];
 }
 
+__global__ void arrays_wide_then_narrow(const int* in, int* out) {
+  sums[T] = in[T];
+  __syncthreads();
+  keys[T] = in[T] + 1;  // NARROW
+  __syncthreads();
+  out[T] = keys[T ^ 1] * sums[T % 32];
+}
+
+__global__ void arrays_both_cleared(const int* in, int* out) {
+  keys[T] = 0;
+  weights[T] = 0;  // CLEARED
+  __syncthreads();
+  atomicAdd(&keys[in[T] & 63], 1);
+  __syncthreads();
+  atomicAdd(&weights[in[T] & 63], 1);
+  __syncthreads();
+  out[T] = keys[T] + weights[T];
+}
+
+// These three mean their arrays to be two views of one.
+__global__ void views_cleared_then_filled(const int* in, int* out) {
+  keys[T] = 0;
+  __syncthreads();
+  weights[T / 2 * 2 + T % 2] = in[T];
+  __syncthreads();
+  out[T] = keys[T ^ 1] + weights[T ^ 2];
+}
+
+__global__ void views_of_half_a_value(const int* in, int* out) {
+  sums[T] = in[T];
+  __syncthreads();
+  keys[2 * T] = T;
+  __syncthreads();
+  out[T] = sums[T ^ 1] + keys[2 * (T ^ 2)];
+}
+
+__global__ void views_read_by_others(const int* in, int* out) {
+  keys[T] = in[T];
+  __syncthreads();
+  const int before = T > 0 ? keys[T - 1] : 0;
+  __syncthreads();
+  weights[T] = before;
+  __syncthreads();
+  out[T] = weights[T ^ 2] + keys[T ^ 3];
+}
+
 // CUB.
 
 __global__ void cub_sum(int* out) {
@@ -150,6 +196,8 @@ int main(int, char** argv) {
   }
   if (name == "pipeline") pipeline<<<1, 64>>>(in, out, static_cast<Pipeline>(number(2)), number(3));
   if (name == "arrays_filled_in_loops") arrays_filled_in_loops<<<1, 64, 1024>>>(in, out, 128);
+  if (name == "arrays_wide_then_narrow") arrays_wide_then_narrow<<<1, 64, 1024>>>(in, out);
+  if (name == "arrays_both_cleared") arrays_both_cleared<<<1, 64, 1024>>>(in, out);
   if (name == "arrays_of_two_sizes") arrays_of_two_sizes<<<1, 64, 1024>>>(in, out);
   if (name == "cub_sum") cub_sum<<<1, number(2)>>>(out);
   if (name == "cub_scan") cub_scan<<<1, number(2)>>>(out);
@@ -162,6 +210,7 @@ int main(int, char** argv) {
   if (name == "correct") {
     for (int copier : {0, 1}) pipeline<<<1, 64>>>(in, out, kWhole, copier);
     arrays_at_offsets<<<1, 64, 1024>>>(in, out, 64);
+    for (auto views : {views_cleared_then_filled, views_of_half_a_value, views_read_by_others}) views<<<1, 64, 1024>>>(in, out);
     arrays_in_turn<<<1, 64, 1024>>>(in, out);
     arrays_in_halves<<<1, 64, 1024>>>(in, out, 32);
     cub_sum<<<1, 128>>>(in);
