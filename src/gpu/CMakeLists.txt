@@ -10,7 +10,7 @@ macro(cuvet_device_code name source)
   list(APPEND device_code ${CMAKE_CURRENT_BINARY_DIR}/${name}.ptx)
 endmacro()
 set(device_headers rewrite/abi.h rewrite/device_side.cuh ../device/violation_kind.h ../device/hazard_kind.h ../device/claim.h
-                   ../device/permission.h)
+                   ../device/null_page.h ../device/permission.h)
 cuvet_device_code(device_checks rewrite/device_checks.cu)
 cuvet_device_code(hazards rewrite/hazards.cu)
 # The patches for machine code cannot be compiled at run time, so there is a cubin for each GPU that nvcc knows.

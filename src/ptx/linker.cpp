@@ -69,9 +69,8 @@ void move_locations(Module& unit, Module& linked) {
 }
 
 // "sm_100" is later than "sm_90a".
-bool is_later_target(const std::string& target, const std::string& other) {
-  const auto digits = [](const std::string& name) { return name.find_last_of("0123456789") + 1; };
-  return std::pair(digits(target), target) > std::pair(digits(other), other);
+bool is_later_target(const Module& module, const Module& other) {
+  return std::pair(module.architecture(), module.target) > std::pair(other.architecture(), other.target);
 }
 
 }  // namespace
@@ -83,7 +82,7 @@ Module link(std::vector<Module> units) {
   SymbolTable functions(linked.functions);
   for (Module& unit : units) {
     linked.version = std::max(linked.version, unit.version);
-    if (is_later_target(unit.target, linked.target)) linked.target = unit.target;
+    if (is_later_target(unit, linked)) linked.target = unit.target;
     linked.debug |= unit.debug;
     const std::vector<uint32_t> variable_places = variables.reserve(unit.variables);
     const std::vector<uint32_t> function_places = functions.reserve(unit.functions);

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "check/explain/describe.h"
+#include "device/null_page.h"
 #include "host/mapping.h"
 #include "host/overflow.h"
 #include "host/process.h"
@@ -15,7 +16,6 @@
 namespace cuvet::check {
 namespace {
 
-constexpr uintptr_t kNullOffsetLimit = 64 << 10;
 constexpr size_t kRecursionRepeats = 20;
 
 report::SourceLocation location_of(uintptr_t pc) { return host::Stack::of({&pc, 1}).location(); }
@@ -66,7 +66,7 @@ void word_bad_address(const Crash& crash, report::Finding& finding) {
   if (crash.code == SI_KERNEL) {
     finding.message = "host code uses a pointer that is no address at all, or a misaligned one";
     finding.help = "look for a pointer that was never set, or has been overwritten";
-  } else if (crash.address < kNullOffsetLimit) {
+  } else if (crash.address < device::kNullPageBytes) {
     finding.message = fmt::format("host code {} a null pointer", crash.writes    ? "writes through"
                                                                  : crash.fetches ? "calls"
                                                                                  : "reads through");

@@ -2,6 +2,7 @@
 #include "check/kernels/access.h"
 
 #include "check/state/bounds.h"
+#include "device/null_page.h"
 #include "host/mapping.h"
 
 namespace cuvet::check {
@@ -12,7 +13,6 @@ using device::Violation;
 using Object = BadAccess::Object;
 
 // Below this, and as far above a null root, an address is put down to a null pointer.
-constexpr uint64_t kNullPageBytes = 1 << 16;
 constexpr uint64_t kJustBeforeBytes = 512;
 
 const ptx::Variable* variable_at_root(const analysis::Kernel& kernel, const Violation& violation) {
@@ -74,7 +74,7 @@ Object object_outside_allocations(const KernelLaunch& launch, const Violation& v
   const auto is_host = [](Address address) { return host::accessible_bytes(address, 1, host::Permission::kRead) != 0; };
   const bool root_known = violation.site < launch.kernel->sites.size() &&
                           launch.kernel->sites[violation.site].root.kind == Root::Kind::kParameter;
-  if (violation.address + kNullPageBytes < 2 * kNullPageBytes || (root_known && violation.root == 0))
+  if (violation.address + device::kNullPageBytes < 2 * device::kNullPageBytes || (root_known && violation.root == 0))
     return Object::kNull;
   return is_host(violation.address) || (violation.root && is_host(violation.root)) ? Object::kHostMemory
                                                                                    : Object::kNothing;

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "arch/memory.h"
+#include "device/null_page.h"
 #include "gpu/launch/driver.h"
 
 namespace cuvet::gpu {
@@ -64,12 +65,11 @@ KnownSignature read_signature(CUfunction function) {
 // Inside a struct only a word that points at an allocation counts, since two ints look like an address too.
 void add_pointers(const check::Allocations& allocations, const void* bytes, size_t size_bytes, uint32_t position,
                   check::UncheckedLaunch& launch) {
-  constexpr check::Address kLowestPointer = 1 << 16;
   for (size_t offset = 0; offset + sizeof(check::Address) <= size_bytes; offset += sizeof(check::Address)) {
     check::Address word = 0;
     std::memcpy(&word, static_cast<const std::byte*>(bytes) + offset, sizeof word);
-    if (word >= kLowestPointer && word >> arch::kAddressBits == 0 && launch.pointers.size() < kMostPointerArguments &&
-        (size_bytes == sizeof word || allocations.may_hold(word)))
+    if (word >= device::kNullPageBytes && word >> arch::kAddressBits == 0 &&
+        launch.pointers.size() < kMostPointerArguments && (size_bytes == sizeof word || allocations.may_hold(word)))
       launch.pointers.push_back({word, position});
   }
 }

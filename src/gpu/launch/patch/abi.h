@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "device/null_page.h"
 #include "gpu/rewrite/abi.h"
 
 namespace cuvet::gpu {
@@ -95,14 +96,13 @@ constexpr uint64_t nearest_argument(const PatchData& data, uint64_t address) {
 // is not known, so an access is good wherever there is a live allocation.
 constexpr PatchVerdict judge_by_entry(const PatchData& data, const TableEntry& entry, uint64_t address,
                                       uint32_t size_bytes) {
-  constexpr uint64_t kNullPageBytes = 1 << 16, kLowestBadAddress = uint64_t{1} << 57;
   const uint64_t offset = address - entry.base;
   // Allocations are aligned to this, so the padding after a red zone is nobody's.
   constexpr uint64_t kAlignmentBytes = 256;
   const uint64_t end = entry.base + entry.size_bytes + entry.red_zone_bytes;
   const uint64_t padding_bytes = entry.red_zone_bytes != 0 ? (0 - end) % kAlignmentBytes : 0;
   if (offset >= entry.size_bytes + entry.red_zone_bytes + padding_bytes)
-    return address < kNullPageBytes || address >= kLowestBadAddress ? PatchVerdict::kBad : PatchVerdict::kUnknown;
+    return device::is_never_mapped(address) ? PatchVerdict::kBad : PatchVerdict::kUnknown;
   if (entry.is_freed || offset >= entry.size_bytes) return PatchVerdict::kBad;
   // A pool may use the gaps between its parts, but not through a pointer to one of them.
   if (entry.is_gap) return nearest_argument(data, address) != 0 ? PatchVerdict::kBad : PatchVerdict::kGood;
