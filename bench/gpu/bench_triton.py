@@ -9,7 +9,7 @@ from pathlib import Path
 from harness import has_gpu, run
 
 COMMAND = [sys.executable, str(Path(__file__).with_name("triton_kernels.py"))]
-MOST_SLOWDOWN = {"matmul": 1.4, "attention": 1.4}
+MOST_SLOWDOWN = 1.4
 
 
 def parse(output: str) -> dict[str, float]:
@@ -33,7 +33,7 @@ def main() -> int:
     for name, figure in bare.items():
         theirs = f"{sanitized[name] / figure:18.1f}" if sanitized else f"{'-':>18}"
         print(f"{name:15}{figure:12.3f}{checked[name] / figure:12.2f}{theirs}")
-    return int(any(checked[name] > most * bare[name] for name, most in MOST_SLOWDOWN.items()))
+    return int(any(checked[name] > MOST_SLOWDOWN * figure for name, figure in bare.items()))
 
 
 if __name__ == "__main__":

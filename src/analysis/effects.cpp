@@ -78,6 +78,12 @@ std::vector<MemoryEffect> memory_effects(const Instruction& instruction) {
     return std::vector<MemoryEffect>{{operand, access, instruction.space, bytes, std::max(bytes, 1U)}};
   };
   const uint32_t bytes = instruction.vector_width * ptx::bits_of(instruction.type()) / 8;
+  // This is only the multicast address. The memory behind it has other addresses too, so it counts as unseen.
+  if (instruction.opcode == ptx::Op::kMultimem && bytes != 0)
+    return aligned(operand != 0                      ? Access::kLoad
+                   : instruction.has(ptx::Mod::kRed) ? Access::kAtomic
+                                                     : Access::kStore,
+                   bytes);
   switch (memory_of(instruction)) {
     case ptx::Memory::kLoad:
       return aligned(Access::kLoad, bytes);

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from harness import DEBUG, STAND_IN, build, line_of, run
 
-HOPPER, UNCHANGED = "kernels/hopper.cu", "kernels/unchanged.cu"
+HOPPER, UNCHANGED, WGMMA = "kernels/hopper.cu", "kernels/unchanged.cu", "kernels/wgmma.cu"
 OUT_OF_BOUNDS = "kernel-out-of-bounds"
 MEMORY = ["--checks", "memory"]
 
@@ -70,8 +70,35 @@ def test_index_into_an_argument_is_checked(scenario, side, device):
     result.only(OUT_OF_BOUNDS, line_of(UNCHANGED, f"// {scenario}"), [f"{side} of the 16 bytes of argument 2"])
 
 
-def test_kernel_that_would_take_minutes_to_compile_runs_as_it_is_and_is_listed(gpu):
-    result = run(build("kernels/huge.cu", flags=[*DEBUG, "-arch=compute_80"]), device=gpu)
-    result.assert_clean()
-    assert result.stdout == "ok\n"
-    assert any(entry["what"] == "kernel `chase`" and "over 60000" in entry["why"] for entry in result.unchecked)
+@pytest.mark.gpu
+def test_kernel_too_long_for_inline_tests_is_checked():
+    program = build("kernels/huge.cu", flags=[*DEBUG, "-std=c++17", "-arch=compute_80"])
+    correct = run(program, "chase", device="gpu", options=MEMORY)
+    correct.assert_clean()
+    assert correct.stdout == "ok alive\n" and not correct.unchecked
+    faulty = run(program, "chase", "bad", device="gpu", options=MEMORY)
+    faulty.only(OUT_OF_BOUNDS, line_of("kernels/huge.cu", "// load"), ["reads just past the end"])
+    assert faulty.stdout.endswith("alive\n")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("scenario", ["fixed", "given", "stride", "transposed", "swizzled"])
+def test_matrices_of_wgmma_are_checked(scenario):
+    program = build(WGMMA, flags=[*DEBUG, "-std=c++17", "-gencode=arch=compute_90a,code=compute_90a"])
+    if subprocess.run([program]).returncode == 77:
+        pytest.skip("needs compute capability 9.0")
+    correct = run(program, scenario, device="gpu", options=MEMORY)
+    correct.assert_clean()
+    assert correct.stdout == "ok alive\n" and not correct.unchecked
+    faulty = run(program, scenario, "bad", device="gpu", options=MEMORY)
+    faulty.only(OUT_OF_BOUNDS, line_of(WGMMA, "// product"), ["past the end", "dynamic shared memory"])
+    assert faulty.stdout.endswith("alive\n")
+
+
+@pytest.mark.parametrize("scenario", ["less-shared", "larger-map"])
+def test_later_launch_is_checked_where_the_first_needed_no_test(scenario, device):
+    correct = run(hopper_program(device), scenario, device=device, options=MEMORY)
+    correct.assert_clean()
+    assert correct.stdout == "ok alive\n"
+    faulty = run(hopper_program(device), scenario, "bad", device=device, options=MEMORY)
+    faulty.only(OUT_OF_BOUNDS, line_of(HOPPER, f"// {scenario}"))

@@ -14,6 +14,7 @@
 #include "gpu/launch/patch/patched.h"
 #include "gpu/launch/timing.h"
 #include "gpu/rewrite/calls.h"
+#include "gpu/rewrite/proofs.h"
 #include "host/mapping.h"
 #include "report/running_kernel.h"
 #include "report/writer.h"
@@ -45,12 +46,14 @@ const Notice* next_notice(Mailbox& mailbox) {
 // Of the variables that the site may be rooted in, the one of that size.
 const ptx::Variable* variable_meant(const analysis::Kernel& kernel, const analysis::Site& site, uint64_t size_bytes) {
   const ptx::Variable* best = nullptr;
-  const analysis::Root& only = site.mapped.kind != analysis::Root::Kind::kUnknown ? site.mapped : site.root;
+  const ptx::Function& function = kernel.functions.at(site.function);
+  const analysis::Root only = function.body[site.instruction].is(ptx::Op::kWgmma)  ? sole_shared_array(kernel, function)
+                              : site.mapped.kind != analysis::Root::Kind::kUnknown ? site.mapped
+                                                                                   : site.root;
   for (const analysis::Root& root : site.candidates.empty() ? std::vector{only} : site.candidates) {
     const bool own = root.kind == analysis::Root::Kind::kVariable;
     if (!own && root.kind != analysis::Root::Kind::kModuleVariable) continue;
-    const ptx::Variable& variable =
-        (own ? kernel.functions.at(site.function).variables : kernel.module->variables)[root.index];
+    const ptx::Variable& variable = (own ? function.variables : kernel.module->variables)[root.index];
     if (!best || variable.size_bytes == size_bytes) best = &variable;
   }
   return best;

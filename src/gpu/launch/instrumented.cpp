@@ -14,6 +14,7 @@
 #include "check/kernels/textures.h"
 #include "check/order/foreseen.h"
 #include "check/state/bounds.h"
+#include "device/null_page.h"
 #include "gpu/launch/collect.h"
 #include "gpu/launch/tensor_maps.h"
 #include "gpu/launch/timing.h"
@@ -30,9 +31,8 @@ namespace {
 
 constexpr int kFirstDriverWithFrequencies = 13000;
 constexpr size_t kLargeKernelInstructions = 2000, kMostSpecializations = 2;
-// The driver takes minutes to compile a function of more instructions, at any level of optimisation.
-constexpr size_t kHugeKernelInstructions = 60000;
-constexpr uint64_t kLowestAddress = 1 << 16;
+// The driver would take minutes to optimise a kernel with more calls.
+constexpr size_t kMostOptimizedTests = 5000;
 
 class LoadedOriginal final : public Original {
  public:
@@ -95,12 +95,13 @@ unsigned newest_ptx_version(int driver_version) {
 }
 
 // The driver keeps what it compiles in its own cache, under the text's hash.
-CUmodule compile(const std::string& text) {
+CUmodule compile(const std::string& text, bool optimizes) {
   char log[512] = "";
-  CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
-  void* values[] = {log, reinterpret_cast<void*>(sizeof log - 1)};
+  CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_JIT_OPTIMIZATION_LEVEL};
+  void* values[] = {log, reinterpret_cast<void*>(sizeof log - 1), nullptr};
   CUmodule module = nullptr;
-  const CUresult status = CUVET_DRIVER(cuModuleLoadDataEx)(&module, text.c_str(), 2U, +options, +values);
+  const CUresult status =
+      CUVET_DRIVER(cuModuleLoadDataEx)(&module, text.c_str(), optimizes ? 2U : 3U, +options, +values);
   if (status != CUDA_SUCCESS && *log)
     throw Unchecked(fmt::format("the driver rejects its PTX: {}", std::string_view(log, std::strcspn(log, "\n"))));
   require_success(status, "compile its PTX");
@@ -151,6 +152,8 @@ std::shared_ptr<LoadedKernel> load_instrumented(Context& context, const KernelSo
                            .tests_accesses = is_checked,
                            .finds_hazards = is_checked && report::settings().checks == report::Checks::kAll,
                            .block = options.block,
+                           .dynamic_shared_bytes = options.dynamic_shared_bytes,
+                           .trusts_tensor_maps = options.trusts_tensor_maps,
                            .bounds_in_memory = options.for_graph,
                            .max_registers = static_cast<uint32_t>(allowed),
                            .standard_calls = summary.entry_instructions > kLargeKernelInstructions,
@@ -158,11 +161,7 @@ std::shared_ptr<LoadedKernel> load_instrumented(Context& context, const KernelSo
                            .hints_frequencies = driver_version >= kFirstDriverWithFrequencies};
   const auto build = [&] {
     loaded->code = rewrite(*loaded->kernel, original, rewriting);
-    if (is_checked && loaded->code.instructions > kHugeKernelInstructions)
-      throw Unchecked(
-          fmt::format("with its checks it has over {} instructions, which the driver would take minutes to compile",
-                      kHugeKernelInstructions));
-    return compile(std::exchange(loaded->code.ptx, {}));
+    return compile(std::exchange(loaded->code.ptx, {}), loaded->code.tests_out_of_line <= kMostOptimizedTests);
   };
   CUmodule module = nullptr;
   try {
@@ -213,6 +212,12 @@ std::shared_ptr<LoadedKernel> make_instrumented(Context& context, const Instrume
   return nullptr;
 }
 
+bool serves(const LoadedKernel& instrumented, const InstrumentationOptions& options) {
+  return (!instrumented.block || instrumented.block == options.block) &&
+         instrumented.code.least_dynamic_shared_bytes <= options.dynamic_shared_bytes &&
+         (!instrumented.code.relies_on_tensor_maps || options.trusts_tensor_maps);
+}
+
 bool repeats_recent_launch(const LoadedKernel& instrumented, const std::byte* parameters, check::Sequence sequence) {
   if (instrumented.recent.sequence != sequence) return false;
   const std::byte* root = instrumented.recent.bounds.data() + sizeof(LaunchHeader) + offsetof(RootBounds, root);
@@ -236,7 +241,8 @@ bool prepare_launch(Context& context, LoadedKernel& instrumented, std::byte* par
     const std::span roots(reinterpret_cast<const RootBounds*>(bounds + sizeof(LaunchHeader)),
                           instrumented.kernel->pointer_parameters.size());
     const auto is_settled = [](const RootBounds& root) {
-      return root.root < kLowestAddress || (root.meaning == RootBounds::Meaning::kExact && root.range.size_bytes != 0);
+      return root.root < device::kNullPageBytes ||
+             (root.meaning == RootBounds::Meaning::kExact && root.range.size_bytes != 0);
     };
     recent.sequence =
         std::ranges::all_of(roots, is_settled) && instrumented.code.tensor_maps.empty() && !memory.restrictions
@@ -252,7 +258,7 @@ bool prepare_launch(Context& context, LoadedKernel& instrumented, std::byte* par
 
 RootBounds bounds_of_root(Context& context, uint64_t root, const check::LaunchMemory& memory) {
   using Meaning = RootBounds::Meaning;
-  if (root < kLowestAddress) return {{}, root, Meaning::kGuess};
+  if (root < device::kNullPageBytes) return {{}, root, Meaning::kGuess};
   const check::State& state = context.checker.state;
   if (const check::Bounds bounds = check::bounds_for(state, root, check::kNow, memory);
       bounds.allocation &&
@@ -266,6 +272,15 @@ RootBounds bounds_of_root(Context& context, uint64_t root, const check::LaunchMe
   return {{}, root, host::peek(root, &byte, 1) ? Meaning::kHost : Meaning::kGuess};
 }
 
+TensorBounds bounds_of_known_tensor(Context& context, const KnownTensor& tensor, const check::LaunchMemory& memory) {
+  TensorBounds bounds = tensor.bounds;
+  bounds.root = bounds_of_root(context, bounds.root.root, memory);
+  const Range& range = bounds.root.range;
+  const uint64_t offset = bounds.root.root - range.base;
+  bounds.needs_test = offset >= range.size_bytes || tensor.size_bytes > range.size_bytes - offset;
+  return bounds;
+}
+
 TensorBounds bounds_of_tensor(Context& context, const analysis::Kernel& kernel, const TensorMapArgument& argument,
                               const std::byte* parameters, const check::LaunchMemory& memory) {
   using Cause = UncheckedAccess::Cause;
@@ -276,12 +291,7 @@ TensorBounds bounds_of_tensor(Context& context, const analysis::Kernel& kernel, 
     if (tensor) report_oversized_tensor_maps();
     return {.box_bytes = TensorBounds::kSmallestBoxBytes};
   }
-  TensorBounds bounds = tensor->bounds;
-  bounds.root = bounds_of_root(context, bounds.root.root, memory);
-  const Range& range = bounds.root.range;
-  const uint64_t offset = bounds.root.root - range.base;
-  bounds.needs_test = offset >= range.size_bytes || tensor->size_bytes > range.size_bytes - offset;
-  return bounds;
+  return bounds_of_known_tensor(context, *tensor, memory);
 }
 
 }  // namespace
@@ -299,11 +309,10 @@ std::shared_ptr<LoadedKernel> KernelCache::instrumented_for(Context& context, In
     if (slot.context_id != context.id || slot.for_graph != options.for_graph ||
         slot.is_chosen_by_label != is_chosen_by_label)
       continue;
-    if (!slot.instrumented || !slot.instrumented->block || slot.instrumented->block == options.block)
-      return slot.instrumented;
+    if (!slot.instrumented || serves(*slot.instrumented, options)) return slot.instrumented;
     fitted++;
   }
-  if (fitted >= kMostSpecializations) options.block.reset();
+  if (fitted >= kMostSpecializations) options = {.for_graph = options.for_graph};
   auto made = base::on_own_stack([&] { return make_instrumented(context, options, name, source); });
   return slots_.emplace_back(Slot{context.id, options.for_graph, std::move(made), is_chosen_by_label}).instrumented;
 }
@@ -332,6 +341,19 @@ bool admits(LoadedKernel& instrumented, const device::LaunchShape& shape) {
     mirror_attributes(instrumented);
   return shape.block.count() <= static_cast<uint64_t>(instrumented.max_block_threads) &&
          shape.dynamic_shared_bytes <= static_cast<uint32_t>(instrumented.max_dynamic_shared_bytes);
+}
+
+bool admits_tensor_maps(Context& context, const LoadedKernel& instrumented, void** arguments, void** extra) {
+  if (!instrumented.code.relies_on_tensor_maps) return true;
+  absl::InlinedVector<std::byte, 1024> parameters(instrumented.kernel->parameter_bytes);
+  if (!gather_parameters(*instrumented.kernel, arguments, extra, parameters.data())) return true;  // it is not launched
+  const check::LaunchMemory memory = check::memory_of_launch(context.checker.state, context.device);
+  return std::ranges::all_of(instrumented.code.tensor_maps, [&](const TensorMapArgument& argument) {
+    if (argument.most_box_bytes == UINT32_MAX) return true;
+    const std::optional<KnownTensor> tensor = find_tensor_map(parameters.data() + argument.offset);
+    return tensor && tensor->has_plain_boxes && tensor->bounds.box_bytes <= argument.most_box_bytes &&
+           !bounds_of_known_tensor(context, *tensor, memory).needs_test;
+  });
 }
 
 bool gather_parameters(const analysis::Kernel& kernel, void** arguments, void** extra, std::byte* block) {

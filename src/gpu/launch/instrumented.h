@@ -65,9 +65,12 @@ struct InstrumentationOptions {
   bool for_graph = false;
   // If given, the code may be specialized for blocks of this shape, and may lower their occupancy a little.
   std::optional<device::Dim3> block;
+  // The code may leave out the tests that these make needless, and then serves only launches for which that holds.
+  uint32_t dynamic_shared_bytes = 0;
+  bool trusts_tensor_maps = false;
 };
 
-// The instrumented forms of one kernel: for each context, for graphs, and for some block shapes.
+// The instrumented forms of one kernel: for each context, for graphs, and for some kinds of launch.
 class KernelCache {
  public:
   // Null if it has none; why has then been listed. `source` may throw Unchecked.
@@ -96,6 +99,9 @@ void count_instrumented_launch(check::State& state, const LaunchRecord& launch);
 
 // Whether the original would take a launch of this shape. Then so does the instrumented kernel.
 bool admits(LoadedKernel& instrumented, const device::LaunchShape& shape);
+
+// Whether the launch's tensor maps are what the instrumented kernel has trusted them to be.
+bool admits_tensor_maps(Context& context, const LoadedKernel& instrumented, void** arguments, void** extra);
 
 // The kernel's parameter block, from either of the driver's ways to give it. Returns false if it is not all there.
 bool gather_parameters(const analysis::Kernel& kernel, void** arguments, void** extra, std::byte* block);

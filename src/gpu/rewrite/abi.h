@@ -60,6 +60,8 @@ struct Probe {
   uint16_t unused;
 };
 
+inline constexpr uint32_t kNoProbe = UINT32_MAX;  // in the place of a Probe's number
+
 struct ProbedAccess {
   int32_t offset_bytes;
   uint32_t site;

@@ -7,7 +7,6 @@
 #include <bit>
 #include <numeric>
 
-#include "analysis/ranges.h"
 #include "ptx/module.h"
 
 namespace cuvet::gpu {
@@ -59,6 +58,7 @@ BoundsTester::BoundsTester(CodeWriter& writer)
       kernel_(writer.module.kernel),
       function_(writer.function),
       forms_(kernel_, function_),
+      proofs_(writer, forms_.def_use()),
       families_(function_.registers.size()) {
   std::iota(families_.begin(), families_.end(), 0);
   // Pointers that are copied into each other probably point into one allocation.
@@ -109,26 +109,23 @@ bool BoundsTester::choose_bounds(GuardedAccess& access, const analysis::Site& si
 bool BoundsTester::is_surely_inside(const GuardedAccess& access, uint32_t position) {
   const AddressForm& form = access.form;
   const bool is_from_root = form.kind == AddressForm::Kind::kRoot || form.kind == AddressForm::Kind::kOffset;
-  if (!is_from_root || access.roots[0].kind == Root::Kind::kParameter || !access.is_aligned || access.size_bytes == 0 ||
-      form.offset_bytes < 0)
+  if (!is_from_root || access.roots[0].kind == Root::Kind::kParameter || !access.is_aligned || access.size_bytes == 0)
     return false;
-  const auto fits = [&](std::optional<device::Dim3> block) {
-    const auto most = analysis::upper_bound_of(
-        forms_.def_use(), form.holder == ptx::kNone ? immediate(0) : register_operand(form.holder), position, block);
-    return most && *most + form.offset_bytes + access.size_bytes <= variable_of(access.roots[0]).size_bytes;
+  const auto fits = [&](const analysis::ValueRange& range) {
+    return range.base == analysis::ValueRange::Base::kZero && range.lowest >= INT32_MIN && range.highest <= INT32_MAX &&
+           proofs_.holds(access.roots[0], range.lowest + form.offset_bytes,
+                         range.highest + form.offset_bytes + access.size_bytes);
   };
-  if (fits(std::nullopt)) return true;
-  const bool fits_block = fits(writer_.module.options.block);
-  writer_.module.instrumented.relies_on_block |= fits_block;
-  return fits_block;
+  return form.holder == ptx::kNone ? fits({}) : proofs_.prove(register_operand(form.holder), position, fits);
 }
 
 std::vector<GuardedAccess> BoundsTester::accesses_of(uint32_t position) {
   const Instruction& instruction = function_.body[position];
   const ptx::Memory memory = analysis::memory_of(instruction);
   if (memory == ptx::Memory::kHandle) writer_.module.leave_unchecked(instruction, Cause::kTexture);
-  if (memory == ptx::Memory::kUnseen || memory == ptx::Memory::kUnseenOnChip ||
-      instruction.opcode == ptx::Op::kTensormap ||
+  if (instruction.opcode == ptx::Op::kWgmma) return {};  // descriptors.cpp has tested it
+  if ((memory == ptx::Memory::kUnseen && analysis::memory_effects(instruction).empty()) ||
+      memory == ptx::Memory::kUnseenOnChip || instruction.opcode == ptx::Op::kTensormap ||
       (instruction.opcode == ptx::Op::kWmma && fragment_extent(instruction).rows == 0 &&
        instruction.has_any(ptx::Mod::kLoad, ptx::Mod::kStore))) {
     writer_.module.leave_unchecked(instruction, Cause::kUnknownMemory);
@@ -189,14 +186,13 @@ BoundsTester::Limits BoundsTester::limits_of(const Root& root, Space space, Type
             writer_.bounds_field(Type::kB64, start + offsetof(Range, size_bytes))};
   }
   const Space home = variable_of(root).space;
-  const bool is_dynamic = home == Space::kShared && variable_of(root).linkage == ptx::Linkage::kExternal;
   Limits limits{{.kind = root.kind == Root::Kind::kVariable ? Operand::Kind::kVariable : Operand::Kind::kModuleVariable,
                  .index = root.index},
                 immediate(static_cast<int64_t>(variable_of(root).size_bytes))};
   limits.base = space == Space::kGeneric
                     ? to_generic(limits.base, home)
                     : writer_.compute(type, fmt::format("mov.u{}", ptx::bits_of(type)), {limits.base});
-  if (!is_dynamic) return limits;
+  if (!is_dynamic_shared(variable_of(root))) return limits;
   limits.size_bytes = writer_.compute(Type::kB32, "mov.u32", {ptx::special_register("dynamic_smem_size")});
   if (type == Type::kB64) limits.size_bytes = writer_.compute(type, "cvt.u64.u32", {limits.size_bytes});
   return limits;

@@ -7,6 +7,7 @@
 #include "analysis/address_forms.h"
 #include "analysis/effects.h"
 #include "gpu/rewrite/code_writer.h"
+#include "gpu/rewrite/proofs.h"
 
 namespace cuvet::gpu {
 
@@ -46,6 +47,9 @@ class BoundsTester {
   bool refill_caches(std::span<const GuardedAccess* const> accesses);
   // Words in which bit i says that access i may go ahead. If it may not, its guard is false or it has been reported.
   std::vector<ptx::Operand> judge(std::span<const GuardedAccess* const> accesses);
+  // The same for all accesses, good or bad, by a call for each group and without a branch. None is made if `exempt`.
+  std::vector<ptx::Operand> test_out_of_line(std::span<const GuardedAccess* const> accesses,
+                                             const std::optional<ptx::Operand>& exempt);
   // An address that is safe to read in the place of a refused one in shared memory.
   ptx::Operand safe_address(const GuardedAccess& access, ptx::Type type);
 
@@ -83,6 +87,10 @@ class BoundsTester {
   ptx::Type type_of(const ptx::Operand& value) const;
   ptx::Operand add_probe(const Group& group, std::span<const GuardedAccess* const> accesses, const analysis::Root& root,
                          bool narrow);
+  struct ProbeArguments {
+    ptx::Operand probe, address, root, size_bytes;
+  };
+  ProbeArguments arguments_of(const Group& group, std::span<const GuardedAccess* const> accesses);
   ptx::Operand judge_group(const Group& group, std::span<const GuardedAccess* const> accesses);
 
   void require(ptx::Operand& all, std::string_view comparison, const ptx::Operand& left, const ptx::Operand& right);
@@ -99,6 +107,7 @@ class BoundsTester {
   const analysis::Kernel& kernel_;
   ptx::Function& function_;
   const analysis::AddressForms forms_;
+  Proofs proofs_;
   std::vector<uint32_t> families_;     // by register, as a union-find forest
   std::map<uint32_t, Limits> caches_;  // by family
   ptx::Operand cache_slot_;            // local memory, where the slow path leaves new bounds

@@ -8,9 +8,11 @@
 // (TensorBounds), and the copy's last element is tested unless the whole tensor lies inside its allocation.
 //
 // These instructions are few, and mostly run by one thread, so each gets its own test and then runs under a predicate.
+// But the whole pipeline waits for that thread, so whatever can be proved gets no test.
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "analysis/def_use.h"
@@ -48,11 +50,13 @@ class ClusterGuards {
     ptx::Function& function = writer_.function;
     if (std::ranges::none_of(function.body, [&](const Instruction& instruction) { return needs_test(instruction); }))
       return;
-    const std::vector<uint32_t> maps = find_tensor_maps();
+    const analysis::DefUse def_use(function);
+    const std::vector<uint32_t> maps = find_tensor_maps(def_use);
+    const std::vector<bool> is_proved = find_proved(def_use, maps);
     size_t position = 0;
     analysis::rewrite_body(function, [&](Instruction&& instruction, std::vector<Instruction>& body) {
       writer_.write_to(body, instruction);
-      if (const uint32_t map = maps[position++]; needs_test(instruction)) guard(instruction, map);
+      if (const size_t at = position++; needs_test(instruction) && !is_proved[at]) guard(instruction, maps[at]);
       body.push_back(std::move(instruction));
     });
     writer_.settle_labels();
@@ -88,9 +92,8 @@ class ClusterGuards {
   }
 
   // By position: the number of the copy's TensorBounds, or kNone.
-  std::vector<uint32_t> find_tensor_maps() {
+  std::vector<uint32_t> find_tensor_maps(const analysis::DefUse& def_use) {
     const std::vector<Instruction>& body = writer_.function.body;
-    const analysis::DefUse def_use(writer_.function);
     std::vector<uint32_t> numbers(body.size(), ptx::kNone);
     for (uint32_t position = 0; position < body.size(); position++) {
       const Instruction& copy = body[position];
@@ -108,6 +111,60 @@ class ClusterGuards {
           copy, is_tiled ? UncheckedAccess::Cause::kTensorMapInMemory : UncheckedAccess::Cause::kTensorMode);
     }
     return numbers;
+  }
+
+  // By position: whether all that this pass would test is surely fine.
+  std::vector<bool> find_proved(const analysis::DefUse& def_use, const std::vector<uint32_t>& maps) {
+    const std::vector<Instruction>& body = writer_.function.body;
+    Proofs proofs(writer_, def_use);
+    const Root sole = sole_shared_array(kernel_, writer_.function);
+    // Calls `fits` with the array and the highest offset, if the address is aligned and in this block.
+    const auto prove = [&](uint32_t position, uint32_t operand, uint32_t alignment_bytes, const auto& fits) {
+      return proofs.prove(body[position].operands[operand], position, [&](const analysis::ValueRange& range) {
+        if (range.base != analysis::ValueRange::Base::kAddress || range.lowest < 0 || range.highest > INT32_MAX)
+          return false;
+        const uint32_t declared = analysis::variable_of(kernel_, writer_.function, range.array)->alignment_bytes;
+        const bool is_aligned = range.zero_bits >= static_cast<unsigned>(std::countr_zero(alignment_bytes)) &&
+                                (declared >= alignment_bytes || range.array == sole);  // that comes first
+        return is_aligned && fits(range.array, range.highest);
+      });
+    };
+    const auto holds = [&](int64_t size_bytes) {
+      return [&proofs, size_bytes](const Root& array, int64_t offset) {
+        return proofs.holds(array, 0, offset + size_bytes);
+      };
+    };
+    std::vector<bool> is_proved(body.size());
+    for (uint32_t position = 0; position < body.size(); position++) {
+      const Instruction& instruction = body[position];
+      if (!needs_test(instruction) || instruction.space == Space::kGeneric) continue;
+      const analysis::AsyncOperands operands = analysis::async_operands(instruction);
+      bool is_fine =
+          operands.barrier == ptx::kNone || prove(position, operands.barrier, kMbarrierBytes, holds(kMbarrierBytes));
+      if (is_fine && reaches_cluster(kernel_, instruction, 0)) {
+        const analysis::MemoryEffect effect = analysis::memory_effects(instruction)[0];
+        is_fine =
+            effect.size_bytes != 0 && prove(position, effect.operand, effect.alignment_bytes, holds(effect.size_bytes));
+      }
+      if (is_fine && operands.box != ptx::kNone)
+        is_fine = maps[position] != ptx::kNone && writer_.module.options.trusts_tensor_maps &&
+                  prove(position, operands.box, kBoxAlignmentBytes, [&](const Root& array, int64_t offset) {
+                    return trust_map(maps[position], proofs.size_of(array) - offset) &&
+                           proofs.holds(array, 0, proofs.size_of(array));
+                  });
+      is_proved[position] = is_fine;
+    }
+    return is_proved;
+  }
+
+  // Leaves it to the host to make sure that the map lies inside its allocation, and that its box fits the room.
+  bool trust_map(uint32_t map, int64_t room_bytes) {
+    if (room_bytes < TensorBounds::kSmallestBoxBytes) return false;
+    InstrumentedKernel& instrumented = writer_.module.instrumented;
+    uint32_t& most_bytes = instrumented.tensor_maps[map].most_box_bytes;
+    most_bytes = std::min<int64_t>(most_bytes, room_bytes);
+    instrumented.relies_on_tensor_maps = true;
+    return true;
   }
 
   Operand special(const char* name) { return writer_.compute(Type::kB32, "mov.u32", {ptx::special_register(name)}); }
@@ -173,7 +230,7 @@ class ClusterGuards {
     Probe probe{.against = Probe::Against::kAllShared};
     Operand base = writer_.compute(Type::kB32, "mov.u32", {immediate(0)}), size_bytes;
     if (array && array->space == Space::kShared) {
-      const bool is_dynamic = array->linkage == ptx::Linkage::kExternal;
+      const bool is_dynamic = is_dynamic_shared(*array);
       const auto kind = root.kind == Root::Kind::kVariable ? Operand::Kind::kVariable : Operand::Kind::kModuleVariable;
       probe = {.object = array->size_bytes,
                .against = is_dynamic ? Probe::Against::kDynamicShared : Probe::Against::kObject};

@@ -16,7 +16,7 @@ namespace cuvet::gpu {
 // The functions of device_checks.cu.
 struct Helper {
   static constexpr std::string_view kJudge = "cuvet_judge", kLookUp = "cuvet_look_up", kNote = "cuvet_note",
-                                    kMalloc = "cuvet_malloc", kFree = "cuvet_free";
+                                    kMalloc = "cuvet_malloc", kFree = "cuvet_free", kTest = "cuvet_test";
 };
 
 // The instrumented kernel's module. Its variables and functions keep the indices of the original's until the last pass.

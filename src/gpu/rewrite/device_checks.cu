@@ -2,6 +2,7 @@
 //
 // A kernel must have registers to spare for these functions, whether it calls them or not. So they are small, are not
 // inlined into each other, and keep their state in local memory.
+#include "device/null_page.h"
 #include "gpu/rewrite/device_side.cuh"
 
 using namespace cuvet::gpu;
@@ -13,7 +14,8 @@ extern __device__ uint64_t cuvet_probes[];
 
 namespace {
 
-constexpr uint64_t kNullPageBytes = 1 << 16, kLowestBadAddress = uint64_t{1} << 57;
+using cuvet::device::kNullPageBytes;
+
 // How long a thread waits for another to post a notice.
 constexpr uint32_t kFatalNoticeWaitMicroseconds = 20000, kUnknownMemoryWaitMicroseconds = 100;
 
@@ -178,6 +180,12 @@ CUVET_SMALL Range* find_heap_allocation(uint64_t base) {
   return nullptr;
 }
 
+__device__ uint32_t dynamic_shared_bytes() {
+  uint32_t bytes;
+  asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes));
+  return bytes;
+}
+
 __device__ uint32_t all_shared_bytes() {
   uint32_t bytes;
   asm("mov.u32 %0, %%total_smem_size;" : "=r"(bytes));
@@ -205,9 +213,7 @@ CUVET_SMALL bool find_bounds_by_probe(Check& given) {
   check.object = Notice::Object::kGiven;
   check.object_range = {check.root, check.probe->object};
   if (against == Probe::Against::kDynamicShared) {
-    uint32_t bytes;
-    asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes));
-    check.object_range.size_bytes = bytes;
+    check.object_range.size_bytes = dynamic_shared_bytes();
   } else if (against == Probe::Against::kAllShared) {
     check.object = Notice::Object::kAllShared;
     check.object_range = {check.address < 1 << 28 ? check.address & ~uint64_t{kSharedOffsetMask} : 0,
@@ -260,7 +266,7 @@ CUVET_SMALL bool take_heap_allocation(Check& given, const Range* allocation) {
 // Of an address that is in no allocation.
 CUVET_SMALL bool is_surely_bad(Check& given) {
   const Check& check = in_local_memory(given);
-  if (check.root_is_seen || check.address < kNullPageBytes || check.address >= kLowestBadAddress) return true;
+  if (check.root_is_seen || cuvet::device::is_never_mapped(check.address)) return true;
   const TableHeader* table = table_of(check.launch);
   if (!check.launch->table || table->reaches_host) return false;
   if (check.meaning == RootBounds::Meaning::kHost || holds(table->host[0], check.address, 1)) return true;
@@ -347,7 +353,7 @@ __device__ const Probe* probe_at(uint32_t word) { return reinterpret_cast<const 
 // Judges the accesses of a probe, and sets the bits of those that may go ahead. `root` is a variable's address, or the
 // value that a pointer was loaded with. `bytes` is the size of an access whose instruction does not say. If `cache` is
 // not null, it is given bounds that hold for this root.
-extern "C" __device__ uint32_t cuvet_judge(uint32_t probe, uint64_t base, uint64_t root, uint32_t bytes,
+extern "C" CUVET_SMALL uint32_t cuvet_judge(uint32_t probe, uint64_t base, uint64_t root, uint32_t bytes,
                                            const LaunchHeader* launch, Range* cache) {
   Check check;
   check.launch = launch;
@@ -377,6 +383,32 @@ extern "C" __device__ Range cuvet_look_up(uint64_t root, const TableHeader* tabl
   if (hint.x == root) return {hint.x, hint.y};
   const TableEntry* entry = search(table, root);
   return {entry->base, entry->is_freed || entry->is_restricted ? 0 : entry->size_bytes};
+}
+
+// The quick test and the slow path in one, for a kernel that is too long to have its tests inline.
+extern "C" __device__ uint32_t cuvet_test(uint32_t number, uint64_t base, uint64_t root, uint32_t bytes,
+                                          const LaunchHeader* launch) {
+  if (number == kNoProbe) return 0;
+  const Probe& probe = *probe_at(number);
+  Range range{root, probe.object};
+  if (probe.against == Probe::Against::kParameter) {
+    range = reinterpret_cast<const RootBounds*>(launch + 1)[probe.object].range;
+  } else if (probe.against == Probe::Against::kDynamicShared) {
+    range.size_bytes = dynamic_shared_bytes();
+  } else if (probe.against == Probe::Against::kAllShared) {
+    range = {0, all_shared_bytes()};
+  } else if (probe.against == Probe::Against::kTable) {
+    range = cuvet_look_up(root ? root : base, reinterpret_cast<const TableHeader*>(launch->table));
+    if (root && root - range.base > range.size_bytes) range = {};
+  }
+  const auto* access = reinterpret_cast<const ProbedAccess*>(&probe + 1);
+#pragma unroll 1
+  for (uint32_t left = probe.count; left > 0; left--, access++) {
+    const uint64_t address = base + access->offset_bytes;
+    if (!holds(range, address, access->size_bytes ? access->size_bytes : bytes) || address & access->alignment_mask)
+      return cuvet_judge(number, base, root, bytes, launch, nullptr);
+  }
+  return probe.mask;
 }
 
 extern "C" __device__ void cuvet_note(uint32_t kind, uint32_t site, uint64_t address, uint64_t root,

@@ -3,8 +3,12 @@
 // Straight-line code is ordered into stages. One test covers a stage's accesses, which then run exactly as they were
 // written, so that ptxas can still merge and overlap them. If the test fails, the thread runs a copy of the stage
 // instead, out of the way at the function's end, where each access is judged by itself and runs under a predicate.
+//
+// The time that ptxas takes grows with the square of the number of branches. So a very long function gets none: it
+// calls each test, and runs each access in place under a predicate.
 #include <fmt/core.h>
 
+#include <set>
 #include <utility>
 
 #include "gpu/rewrite/bounds.h"
@@ -30,9 +34,10 @@ class GuardWriter {
     const std::vector<Instruction>& body = function_.body;
     for (uint32_t position = 0; position < body.size(); position++) accesses_.push_back(tester_.accesses_of(position));
     count_reads();
+    is_out_of_line_ = estimate_inline_length() > writer_.module.options.most_instructions;
     const std::multimap<uint32_t, uint32_t> targets = branch_targets();
     writer_.write_to(hot_, {});
-    tester_.clear_caches();
+    if (!is_out_of_line_) tester_.clear_caches();
     for (uint32_t position = 0; position <= body.size();) {
       for (auto [label, end] = targets.equal_range(position); label != end; ++label)
         place_in(hot_, analysis::label_operand(label->second));
@@ -58,6 +63,20 @@ class GuardWriter {
     }
     for (const Operand& result : function_.results)
       if (result.kind == Operand::Kind::kReg) reads_[result.index]++;
+  }
+
+  // Accesses through one register share a test, as far as the code between them can be moved.
+  size_t estimate_inline_length() const {
+    constexpr size_t kInstructionsOfTest = 20, kInstructionsOfAccess = 5;
+    size_t length = 0;
+    std::set<uint32_t> tested;
+    for (uint32_t position = 0; position < function_.body.size(); position++) {
+      if (!can_move(position)) tested.clear();
+      length += tested.empty() ? 1 : 2;
+      for (const GuardedAccess& access : accesses_[position])
+        length += kInstructionsOfAccess + (tested.insert(access.form.holder).second ? kInstructionsOfTest : 0);
+    }
+    return length;
   }
 
   std::multimap<uint32_t, uint32_t> branch_targets() const {
@@ -117,7 +136,24 @@ class GuardWriter {
     return accesses;
   }
 
+  void write_out_of_line(std::span<const uint32_t> positions) {
+    writer_.write_to(hot_, {});
+    const std::vector<Operand> masks = tester_.test_out_of_line(accesses_at(positions), std::nullopt);
+    size_t first_bit = 0;
+    for (const uint32_t position : positions) {
+      Instruction instruction = function_.body[position];
+      if (const size_t count = accesses_[position].size(); count != 0) {
+        const Operand allowed = are_allowed(masks, std::exchange(first_bit, first_bit + count), count);
+        clear_results(instruction, reads_result(instruction) ? is_refused(instruction, allowed) : instruction.guard);
+        if (signals_barrier(instruction)) signal_refused_copy(instruction, allowed);
+        instruction.guard = allowed;
+      }
+      hot_.push_back(std::move(instruction));
+    }
+  }
+
   void write_stage(std::span<const uint32_t> positions) {
+    if (is_out_of_line_) return write_out_of_line(positions);
     const std::vector<const GuardedAccess*> accesses = accesses_at(positions);
     if (!accesses.empty()) branch_if_doubtful(accesses);
     for (const uint32_t position : positions) hot_.push_back(function_.body[position]);
@@ -199,6 +235,8 @@ class GuardWriter {
                                        instruction.space == ptx::Space::kShared;
     if (instruction.is(ptx::Op::kLdmatrix, ptx::Op::kStmatrix) || loads_shared_fragment)
       redirect_if_refused(instruction, position);
+    else if (!accesses_[position].empty() && is_out_of_line_)
+      return write_out_of_line({&position, 1});
     else if (!accesses_[position].empty())
       skip_if_refused(instruction, position);
     hot_.push_back(std::move(instruction));
@@ -207,22 +245,29 @@ class GuardWriter {
     tester_.clear_caches();  // an allocation that was cached may have been freed
   }
 
+  // Clearing the results at once spares them a life before the instruction, but one may also be an input.
+  static bool reads_result(const Instruction& instruction) {
+    bool reads = false;
+    analysis::for_each_written(instruction, [&](uint32_t written) {
+      analysis::for_each_read(instruction, [&](uint32_t read) { reads |= read == written; });
+    });
+    return reads;
+  }
+
+  static bool signals_barrier(const Instruction& instruction) {
+    return instruction.opcode == ptx::Op::kCp && instruction.has(ptx::Mod::kMbarrierCompleteTxBytes) &&
+           instruction.operands.size() > 3;
+  }
+
   void skip_if_refused(Instruction& instruction, uint32_t position) {
     const std::vector<const GuardedAccess*> accesses = accesses_at({&position, 1});
     writer_.write_to(hot_, {});
     const Operand allowed = writer_.compute(Type::kPred, "mov.pred", {instruction.guard.value_or(immediate(1))});
-    // Clearing the results at once spares them a life before the instruction, but one may also be an input.
-    bool reads_result = false;
-    analysis::for_each_written(instruction, [&](uint32_t written) {
-      analysis::for_each_read(instruction, [&](uint32_t read) { reads_result |= read == written; });
-    });
-    if (!reads_result) clear_results(instruction, instruction.guard);
+    if (!reads_result(instruction)) clear_results(instruction, instruction.guard);
     branch_if_doubtful(accesses);
     writer_.emit("mov.pred", {allowed, are_allowed(tester_.judge(accesses), 0, accesses.size())});
-    if (reads_result) clear_results(instruction, is_refused(instruction, allowed));
-    if (instruction.opcode == ptx::Op::kCp && instruction.has(ptx::Mod::kMbarrierCompleteTxBytes) &&
-        instruction.operands.size() > 3)
-      signal_refused_copy(instruction, allowed);
+    if (reads_result(instruction)) clear_results(instruction, is_refused(instruction, allowed));
+    if (signals_barrier(instruction)) signal_refused_copy(instruction, allowed);
     rejoin();
     instruction.guard = allowed;
   }
@@ -280,11 +325,12 @@ class GuardWriter {
       exempt = writer_.compute(Type::kPred, "setp.ge.u32", {lane, immediate(lanes)});
     }
     const std::vector<const GuardedAccess*> accesses{&access};
-    branch_if_doubtful(accesses, exempt);
-    const Operand refused = negated(are_allowed(tester_.judge(accesses), 0, 1));
+    if (!is_out_of_line_) branch_if_doubtful(accesses, exempt);
+    const Operand refused = negated(
+        are_allowed(is_out_of_line_ ? tester_.test_out_of_line(accesses, exempt) : tester_.judge(accesses), 0, 1));
     writer_.emit(fmt::format("and.b{}", ptx::bits_of(type)), {used, tester_.safe_address(access, type), immediate(-16)},
                  refused);
-    rejoin();
+    if (!is_out_of_line_) rejoin();
     return used;
   }
 
@@ -302,7 +348,7 @@ class GuardWriter {
     writer_.write_to(hot_, {});
     writer_.emit("ret", {});
     // With a hint anywhere in the module, ptxas 13.0 can lose the stack pointer in a branch of a called function.
-    if (writer_.module.options.hints_frequencies && writer_.module.kernel.functions.size() == 1) {
+    if (writer_.module.options.hints_frequencies && writer_.module.kernel.functions.size() == 1 && !is_out_of_line_) {
       hint_frequency(hot_, kHotFrequency);
       hint_frequency(cold_, 1);
     }
@@ -319,6 +365,7 @@ class GuardWriter {
   std::vector<uint32_t> reads_;                       // by register: how many operands read it
   std::map<std::string, Operand> redirected_;         // since the last label: the tested address, by the access's text
   std::vector<Instruction> hot_, cold_;
+  bool is_out_of_line_ = false;
 };
 
 }  // namespace

@@ -161,6 +161,7 @@ void watch_loops(CodeWriter& writer) {
     const Operand after = gives_up[at] ? analysis::add_label(function) : Operand();
     if (watched[at]) {
       const Operand resume = analysis::add_label(function);
+      if (instruction.guard && has_wgmma) writer.emit("bra", {resume}, analysis::negated(*instruction.guard));
       writer.emit("add.s32", {iterations, iterations, immediate(1)});
       const Operand phase = writer.compute(Type::kB32, "and.b32", {iterations, immediate(period - 1)});
       writer.emit("bra", {resume}, writer.compute(Type::kPred, "setp.ne.b32", {phase, immediate(0)}));

@@ -31,8 +31,7 @@ Operand BoundsTester::add_probe(const Group& group, std::span<const GuardedAcces
     probe.object = parameter_of(root);
   } else if (root.kind != Root::Kind::kUnknown) {
     const ptx::Variable& variable = variable_of(root);
-    const bool is_dynamic = variable.space == ptx::Space::kShared && variable.linkage == ptx::Linkage::kExternal;
-    probe.against = is_dynamic ? Probe::Against::kDynamicShared : Probe::Against::kObject;
+    probe.against = is_dynamic_shared(variable) ? Probe::Against::kDynamicShared : Probe::Against::kObject;
     probe.object = variable.size_bytes;
   }
   writer_.module.instrumented.needs_table |= probe.against == Probe::Against::kTable;
@@ -47,7 +46,8 @@ Operand BoundsTester::add_probe(const Group& group, std::span<const GuardedAcces
   return writer_.module.add_probe(probe, probed);
 }
 
-Operand BoundsTester::judge_group(const Group& group, std::span<const GuardedAccess* const> accesses) {
+BoundsTester::ProbeArguments BoundsTester::arguments_of(const Group& group,
+                                                        std::span<const GuardedAccess* const> accesses) {
   const GuardedAccess& access = *group.widest;
   const std::vector<Root> roots = access.strayed || access.roots.empty() ? std::vector{Root()} : access.roots;
   const Operand address = address_of(access, roots[0]);
@@ -69,16 +69,22 @@ Operand BoundsTester::judge_group(const Group& group, std::span<const GuardedAcc
         writer_.compute(Type::kB32, "selp.b32", {add_probe(group, accesses, root, type == Type::kB32), probe, chosen});
     base = writer_.compute(Type::kB64, "selp.b64", {base_of(root), base, chosen});
   }
+  return {probe, widened(address), base, access.effect.size_bytes ? immediate(0) : size_of(access)};
+}
+
+Operand BoundsTester::judge_group(const Group& group, std::span<const GuardedAccess* const> accesses) {
+  const GuardedAccess& access = *group.widest;
+  const ProbeArguments given = arguments_of(group, accesses);
   const bool cached = access.against == Against::kCached;
   if (cached && cache_slot_.kind == Operand::Kind::kSink)
     cache_slot_ = analysis::add_variable(
         function_, {.space = ptx::Space::kLocal, .alignment_bytes = 8, .size_bytes = sizeof(Range), .is_array = true});
   const Operand result =
       writer_.call(Helper::kJudge,
-                   {{probe, Type::kB32},
-                    {widened(address), Type::kB64},
-                    {base, Type::kB64},
-                    {access.effect.size_bytes ? immediate(0) : size_of(access), Type::kB32},
+                   {{given.probe, Type::kB32},
+                    {given.address, Type::kB64},
+                    {given.root, Type::kB64},
+                    {given.size_bytes, Type::kB32},
                     writer_.launch(),
                     {cached ? to_generic(cache_slot_, ptx::Space::kLocal) : immediate(0), Type::kB64}},
                    sizeof(uint32_t));
@@ -102,6 +108,34 @@ std::vector<Operand> BoundsTester::judge(std::span<const GuardedAccess* const> a
       writer_.emit("bra", {done}, analysis::negated(*guard));
     writer_.emit("or.b32", {mask, mask, judge_group(group, accesses)});
     writer_.place(done);
+  }
+  return masks;
+}
+
+std::vector<Operand> BoundsTester::test_out_of_line(std::span<const GuardedAccess* const> accesses,
+                                                    const std::optional<Operand>& exempt) {
+  std::vector<Operand> masks((accesses.size() + kMaskBits - 1) / kMaskBits);
+  for (const Group& group : BoundsTester::group(accesses, kMaskBits)) {
+    ProbeArguments given = arguments_of(group, accesses);
+    const auto skip_if = [&](const Operand& predicate) {
+      const Operand none = immediate(kNoProbe), own = given.probe;
+      given.probe = predicate.negated
+                        ? writer_.compute(Type::kB32, "selp.b32", {own, none, analysis::negated(predicate)})
+                        : writer_.compute(Type::kB32, "selp.b32", {none, own, predicate});
+    };
+    if (const std::optional<Operand>& guard = group.widest->instruction->guard) skip_if(analysis::negated(*guard));
+    if (exempt) skip_if(*exempt);
+    const Operand result = writer_.call(Helper::kTest,
+                                        {{given.probe, Type::kB32},
+                                         {given.address, Type::kB64},
+                                         {given.root, Type::kB64},
+                                         {given.size_bytes, Type::kB32},
+                                         writer_.launch()},
+                                        sizeof(uint32_t));
+    const Operand allowed = writer_.compute(Type::kB32, "ld.param.b32", {analysis::address_operand(result)});
+    Operand& mask = masks[group.members[0] / kMaskBits];
+    mask = mask.kind == Operand::Kind::kSink ? allowed : writer_.compute(Type::kB32, "or.b32", {mask, allowed});
+    writer_.module.instrumented.tests_out_of_line++;
   }
   return masks;
 }

@@ -14,7 +14,7 @@
 //     else { mask = cuvet_judge(...); ... }                // the slow path, at the function's end
 //
 // One test covers all accesses whose addresses are known at the same point (stages.h, guards.cpp), and an access that
-// is provably in bounds gets none (bounds.cpp). A test may fail for a good access but never passes a bad one: the
+// is provably in bounds gets none (proofs.h). A test may fail for a good access but never passes a bad one: the
 // slow path (device_checks.cu) decides, with a table of all allocations. It drops a bad store, gives zero for a bad
 // load and posts a notice in host memory, so the context survives. Since a zero can make a loop endless, loops that
 // depend on memory look at a deadline (loops.cpp). The instrumented kernel is a module of its own, so it is given
@@ -36,6 +36,7 @@
 
 #include "analysis/effects.h"
 #include "gpu/rewrite/calls.h"
+#include "gpu/rewrite/descriptors.h"
 #include "gpu/rewrite/device_code.h"
 #include "ptx/module.h"
 
@@ -180,6 +181,7 @@ constexpr Pass kPasses[] = {
     {"rewrite-calls", false, rewrite_calls},
     {"watch-lifetimes", true, [](CodeWriter& writer, SharedSymbols&) { watch_lifetimes(writer); }},
     {"guard-cluster-accesses", true, [](CodeWriter& writer, SharedSymbols&) { guard_cluster_accesses(writer); }},
+    {"guard-descriptors", true, [](CodeWriter& writer, SharedSymbols&) { guard_descriptors(writer); }},
     {"guard-accesses", true, [](CodeWriter& writer, SharedSymbols&) { guard_accesses(writer); }},
     {"share-symbols", false, [](CodeWriter& writer, SharedSymbols& symbols) { symbols.share(writer); }},
 };
@@ -254,7 +256,6 @@ InstrumentedKernel rewrite(const analysis::Kernel& kernel, Original& original, c
       if (const uint32_t callee = analysis::direct_callee(instruction); kernel.functions.contains(callee))
         callees[index].insert(callee);
     pending.insert(pending.end(), callees[index].begin(), callees[index].end());
-    instrumented.instructions = std::max(instrumented.instructions, writer.function.body.size());
   }
   instrumented.has_open_stack = has_cycle(callees) || std::ranges::any_of(kernel.functions, [](const auto& entry) {
                                   return analysis::allocates_stack(entry.second);

@@ -44,12 +44,15 @@ struct RewriteOptions {
   bool tests_accesses = true;  // if not, it is rewritten only so that it understands synthetic function addresses
   bool finds_hazards = false;  // it is checked for races, divergent barriers and uninitialized reads too
   std::optional<device::Dim3> block;  // of every launch, if they are all alike
+  uint32_t dynamic_shared_bytes = 0;  // that every launch has at least
+  bool trusts_tensor_maps = false;    // they lie inside their allocations, and their boxes fit where they are copied to
   bool bounds_in_memory = false;      // the new parameter only points at them: a graph's launches can then renew them
   uint32_t max_registers = 0;         // 0: no limit
   // Slower, but ptxas cannot always fit its own convention to a kernel with many predicates.
   bool standard_calls = false;
   unsigned newest_version = UINT32_MAX;  // of PTX that the driver takes: a cubin may come from a newer toolkit
   bool hints_frequencies = false;        // tells ptxas which code is cold, which needs PTX 9.0
+  size_t most_instructions = 60000;      // a function that its tests would make longer gets them out of line
 };
 
 // Accesses that get no test.
@@ -70,15 +73,16 @@ struct UncheckedAccess {
 
 // A tensor map among the kernel's arguments.
 struct TensorMapArgument {
-  uint32_t offset = 0;             // in the parameter block
-  uint32_t location = ptx::kNone;  // of the first copy through it
+  uint32_t offset = 0;                   // in the parameter block
+  uint32_t location = ptx::kNone;        // of the first copy through it
+  uint32_t most_box_bytes = UINT32_MAX;  // for which the tests that were left out would have passed
 
   bool operator==(const TensorMapArgument& other) const { return offset == other.offset; }
 };
 
 struct InstrumentedKernel {
   std::string ptx;
-  size_t instructions = 0;                        // of its largest function
+  size_t tests_out_of_line = 0;
   std::map<UncheckedAccess, uint32_t> unchecked;  // with the first one's location in the module
   std::vector<TensorMapArgument> tensor_maps;     // one for each TensorBounds
   bool has_unchecked_tensor_copy = false;
@@ -89,9 +93,11 @@ struct InstrumentedKernel {
   uint32_t tensor_bounds_offset = 0;  // within those
   bool needs_table = false;           // whatever its arguments are
   bool uses_heap = false;
-  bool has_open_stack = false;    // it recurses or calls alloca
-  bool relies_on_block = false;   // it left a test out because of the block's shape
-  bool misses_lifetimes = false;  // a pointer to a function's locals could outlive it unseen
+  bool has_open_stack = false;   // it recurses or calls alloca
+  bool relies_on_block = false;  // it left a test out because of the block's shape
+  bool relies_on_tensor_maps = false;
+  uint32_t least_dynamic_shared_bytes = 0;  // with less, a test that it left out could fail
+  bool misses_lifetimes = false;            // a pointer to a function's locals could outlive it unseen
 };
 
 // Throws ptx::Error, whose text completes "it could not be checked:", if the instrumented kernel would not behave like

@@ -33,7 +33,8 @@ auto instrumented_finder(gpu::Context& context) {
     const std::shared_ptr<DeviceKernel> kernel = kernel_of_node(node);
     if (!kernel) return nullptr;
     if (!kernel->code->symbols.empty()) adopt_symbols(context.checker, *kernel->code);
-    std::shared_ptr<gpu::LoadedKernel> instrumented = instrumented_of(context, *kernel, {.for_graph = true});
+    std::shared_ptr<gpu::LoadedKernel> instrumented =
+        instrumented_of(context, *kernel, {.for_graph = true, .dynamic_shared_bytes = node.sharedMemBytes});
     if (!instrumented || !node.func || node.func == instrumented->original || node.func == kernel->handle ||
         node.func == reinterpret_cast<CUfunction>(node.kern))
       return instrumented;

@@ -109,6 +109,20 @@ void put_in_order(check::Checker& checker, const LaunchRequest& request, gpu::Lo
     launches.add_unseen_kernel(request.api, request.stream, instrumented ? instrumented->kernel : nullptr);
 }
 
+std::shared_ptr<gpu::LoadedKernel> instrumented_for_request(gpu::Context& context, DeviceKernel& kernel,
+                                                            const LaunchRequest& request, bool captured) {
+  gpu::InstrumentationOptions options{
+      .for_graph = captured,
+      .block = captured || request.cooperative ? std::nullopt : std::optional(request.block),
+      .dynamic_shared_bytes = static_cast<uint32_t>(request.shared_bytes),
+      .trusts_tensor_maps = !captured};
+  std::shared_ptr<gpu::LoadedKernel> instrumented = instrumented_of(context, kernel, options);
+  if (!instrumented || gpu::admits_tensor_maps(context, *instrumented, request.arguments, request.extra))
+    return instrumented;
+  options.trusts_tensor_maps = false;
+  return instrumented_of(context, kernel, options);
+}
+
 // They are read once for each context, before anything can have written the variables that hold them. Only the
 // runtime's own modules are followed that closely.
 gpu::FunctionAddresses settle_function_addresses(const gpu::Context& context, DeviceCode& code,
@@ -190,10 +204,8 @@ int launch_on_gpu(check::Checker& checker, const LaunchRequest& request, DeviceK
                   absl::FunctionRef<int()> forward) {
   gpu::Context* context = current_gpu_context(checker, request.api);
   const bool captured = context && gpu::is_being_captured(request.stream);
-  const gpu::InstrumentationOptions options{
-      captured, captured || request.cooperative ? std::nullopt : std::optional(request.block)};
   const std::shared_ptr<gpu::LoadedKernel> instrumented =
-      context && kernel ? instrumented_of(*context, *kernel, options) : nullptr;
+      context && kernel ? instrumented_for_request(*context, *kernel, request, captured) : nullptr;
   put_in_order(checker, request, instrumented.get(), captured);
   if (captured) return forward();
   std::string why;

@@ -101,6 +101,30 @@ bool map_in_memory() {
   return sum(out, kThreads) == kThreads;
 }
 
+__global__ void load_whole_tile(const __grid_constant__ CUtensorMap map, int row) {
+  __shared__ alignas(128) int tile[kThreads];
+  __shared__ uint64_t landed;
+  start(&landed, kBoxBytes);
+  asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {0, %2}], [%3];" ::"r"(in_shared(tile)), "l"(&map), "r"(row), "r"(in_shared(&landed)) : "memory");  // larger-map
+  wait(&landed);
+}
+
+bool larger_map() {
+  load_whole_tile<<<1, 1>>>(map_of(ones(8), 8), 4);
+  load_whole_tile<<<1, 1>>>(map_of(ones(8), 100), 4 + bad);
+  return true;
+}
+
+__global__ void fill_dynamic() {
+  extern __shared__ int stages[];
+  static_cast<volatile int*>(stages)[threadIdx.x] = 1;  // less-shared
+}
+
+bool less_shared() {
+  for (const int count : {2 * kThreads, kThreads - bad}) fill_dynamic<<<1, kThreads, count * sizeof(int)>>>();
+  return true;
+}
+
 int main(int argc, char** argv) {
   int major = 0;
   cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0);
@@ -114,6 +138,8 @@ int main(int argc, char** argv) {
                        {"box-outside-tensor", [] { return load(map_of(ones(8), 100), bad ? 99 : 100, 0); }},
                        {"replaced-address", replaced_address},
                        {"freed-tensor", freed_tensor},
+                       {"larger-map", larger_map},
+                       {"less-shared", less_shared},
                        {"short-tile", [] { return load(map_of(ones(8), 8), 0, 4, kThreads + 32 * bad); }},
                        {"map-in-memory", map_in_memory}});
 }

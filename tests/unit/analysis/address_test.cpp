@@ -2,6 +2,11 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <random>
+
 #include "analysis/address_forms.h"
 #include "analysis/index_sources.h"
 #include "analysis/linear.h"
@@ -81,24 +86,91 @@ TEST(AddressForms, KnowAlignmentThroughLoops) {
 }
 
 // Of what the last instruction writes.
-std::optional<uint64_t> bound_of(const std::string& body, std::optional<Dim3> block = Dim3{64}) {
+std::string range_of(const std::string& body, std::optional<Dim3> block = Dim3{64}) {
   const TestKernel test(body);
   const ptx::Function& function = test.function();
-  return upper_bound_of(DefUse(function), function.body.back().operands[0], function.body.size(), block);
+  const DefUse def_use(function);
+  const auto range = Ranges(test.kernel(), def_use, block).of(function.body.back().operands[0], function.body.size());
+  if (!range) return "unknown";
+  return fmt::format("{}{}..{}", range->base == ValueRange::Base::kZero ? "" : "array + ", range->lowest,
+                     range->highest);
 }
 
 TEST(Ranges, FollowFromTheBlocksShapeAndFromMasks) {
-  EXPECT_EQ(bound_of("mad.lo.s32 %w0, %i, 4, 3;"), 255);
-  EXPECT_EQ(bound_of("shr.u32 %w0, %i, 5; shl.b32 %w1, %w0, 2;"), 4);
-  EXPECT_EQ(bound_of("and.b32 %w0, %n, 255; mul.wide.u32 %d0, %w0, 4;", std::nullopt), 1020);
-  EXPECT_EQ(bound_of("xor.b32 %w0, %i, 64;"), 127);
+  EXPECT_EQ(range_of("mad.lo.s32 %w0, %i, 4, 3;"), "3..255");
+  EXPECT_EQ(range_of("shr.u32 %w0, %i, 5; shl.b32 %w1, %w0, 2;"), "0..4");
+  EXPECT_EQ(range_of("and.b32 %w0, %n, 255; mul.wide.u32 %d0, %w0, 4;", std::nullopt), "0..1020");
+  EXPECT_EQ(range_of("xor.b32 %w0, %i, 64;"), "0..127");
+  EXPECT_EQ(range_of("sub.s32 %w0, 62, %i;"), "-1..62");
+  EXPECT_EQ(range_of("rem.u32 %w0, %n, 3;"), "0..2");
+  EXPECT_EQ(range_of("mov.u32 %w0, tile; mad.lo.s32 %w1, %i, 4, %w0;"), "array + 0..252");
 }
 
 TEST(Ranges, AreUnknownWhereAValueMayWrapOrGrow) {
-  EXPECT_EQ(bound_of("add.s32 %w0, %i, 1;", std::nullopt), std::nullopt);
-  for (const char* body : {"sub.s32 %w0, %i, 1;", "add.s32 %w0, %i, -1;", "neg.s32 %w0, %i;", "add.s32 %w0, %i, %n;",
-                           "shl.b32 %w0, %i, 26;", "mov.u32 %w0, 0; add.s32 %w0, %w0, 1;"})
-    EXPECT_EQ(bound_of(body), std::nullopt) << body;
+  EXPECT_EQ(range_of("add.s32 %w0, %i, 1;", std::nullopt), "unknown");
+  for (const char* body :
+       {"add.s32 %w0, %i, %n;", "shl.b32 %w0, %i, 26;", "rem.s32 %w0, %n, 3;",
+        "sub.s32 %w0, %i, 1; cvt.u64.u32 %d0, %w0;", "sub.s32 %w0, %i, 1; xor.b32 %w1, %w0, 1;",
+        "mov.u32 %w0, 0; l: add.s32 %w0, %w0, 1; @%p bra l; mov.u32 %w1, %w0;",
+        "mov.u32 %w0, %n; @%p bra l; mov.u32 %w0, 1; l: mov.u32 %w1, %w0;", "mov.u32 %w0, %n; @%p mov.u32 %w0, 1;",
+        "mov.u32 %w0, 1; l: mov.u32 %w1, %w0; mov.u32 %w0, %n; @%p bra l; mov.u32 %w2, %w1;"})
+    EXPECT_EQ(range_of(body), "unknown") << body;
+}
+
+TEST(Ranges, BoundTheStageOfAPipeline) {
+  const auto stage = [](const std::string& step) {
+    return range_of("mov.b32 %w0, -1; l: add.s32 %w1, %w0, 1;" + step +
+                    "w: @%q bra w; mov.b32 %w2, %w0; @%q bra l; mov.b32 %w3, %w2;");
+  };
+  EXPECT_EQ(stage("setp.gt.s32 %p, %w1, 2; selp.b32 %w0, 0, %w1, %p;"), "0..2");
+  EXPECT_EQ(stage("setp.lt.u32 %p, %w1, 3; selp.b32 %w0, %w1, 0, %p;"), "0..2");
+  EXPECT_EQ(stage("setp.eq.s32 %p, %w1, 4; selp.b32 %w0, 0, %w1, %p;"), "0..3");
+  EXPECT_EQ(stage("setp.gt.s32 %p, %w1, 2; selp.b32 %w0, %w1, 0, %p;"), "0..0");
+  EXPECT_EQ(stage("setp.gt.s32 %p, %w1, 2; add.s32 %w1, %w1, 1; selp.b32 %w0, 0, %w1, %p;"), "unknown");
+  EXPECT_EQ(stage("setp.gt.s32 %p, %n, 2; selp.b32 %w0, 0, %w1, %p;"), "unknown");
+}
+
+TEST(Ranges, HoldEveryValueOfRandomArithmetic) {
+  using Step = std::pair<const char*, int32_t (*)(uint32_t, uint32_t)>;
+  const Step steps[] = {
+      {"add.s32", [](uint32_t a, uint32_t b) -> int32_t { return a + b; }},
+      {"sub.s32", [](uint32_t a, uint32_t b) -> int32_t { return a - b; }},
+      {"mul.lo.s32", [](uint32_t a, uint32_t b) -> int32_t { return a * b; }},
+      {"mul.lo.u32", [](uint32_t a, uint32_t b) -> int32_t { return a * b; }},
+      {"and.b32", [](uint32_t a, uint32_t b) -> int32_t { return a & b; }},
+      {"or.b32", [](uint32_t a, uint32_t b) -> int32_t { return a | b; }},
+      {"xor.b32", [](uint32_t a, uint32_t b) -> int32_t { return a ^ b; }},
+      {"shl.b32", [](uint32_t a, uint32_t b) -> int32_t { return b < 32 ? a << b : 0; }},
+      {"shr.u32", [](uint32_t a, uint32_t b) -> int32_t { return b < 32 ? a >> b : 0; }},
+      {"shr.s32", [](uint32_t a, uint32_t b) { return static_cast<int32_t>(a) >> std::min(b, 31U); }}};
+  std::minstd_rand random(1);
+  int known = 0;
+  for (int round = 0; round < 300; round++) {
+    std::string body = "mov.b32 %w0, %i;";
+    std::vector<std::array<int32_t, 64>> values(1);  // by register and thread
+    std::iota(values[0].begin(), values[0].end(), 0);
+    for (size_t next = 1; next < 5; next++) {
+      const auto& [name, apply] = steps[random() % std::size(steps)];
+      const size_t other = random() % (2 * next);
+      const int32_t literal = static_cast<int32_t>(random() % 40) - 8;
+      body += fmt::format("{} %w{}, %w{}, {};", name, next, next - 1,
+                          other < next ? fmt::format("%w{}", other) : std::to_string(literal));
+      values.emplace_back();
+      for (size_t thread = 0; thread < 64; thread++)
+        values[next][thread] = apply(values[next - 1][thread], other < next ? values[other][thread] : literal);
+    }
+    const TestKernel test(body);
+    const DefUse def_use(test.function());
+    const auto range = Ranges(test.kernel(), def_use, Dim3{64})
+                           .of(test.function().body.back().operands[0], test.function().body.size());
+    if (!range) continue;
+    known++;
+    for (const int64_t value : values.back())
+      ASSERT_TRUE(value >= range->lowest && value <= range->highest &&
+                  value % (int64_t{1} << std::min(range->zero_bits, 32U)) == 0)
+          << body;
+  }
+  EXPECT_GT(known, 100);
 }
 
 IndexSources sources_of_store(const std::string& body) {

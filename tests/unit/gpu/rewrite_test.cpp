@@ -14,6 +14,7 @@
 #include <random>
 #include <set>
 
+#include "gpu/rewrite/descriptors.h"
 #include "instrument/prepare.h"
 #include "ptx/module.h"
 
@@ -87,7 +88,8 @@ TEST(Rewrite, EveryInstrumentedKernelAssemblesAndProbesEachAccessThroughAnArgume
                                    .block = device::Dim3{32},
                                    .bounds_in_memory = kernels++ % 2 == 1,
                                    .max_registers = 64,
-                                   .hints_frequencies = module->version >= 90};
+                                   .hints_frequencies = module->version >= 90,
+                                   .most_instructions = kernels % 3 == 0 ? 0 : SIZE_MAX};
       const auto kernel = instrument::prepare(module, index, ptx::validate_after);
       const std::string text = rewrite(*kernel, original, options, ptx::validate_after).ptx;
       EXPECT_TRUE(assembles(text));
@@ -141,20 +143,19 @@ TEST(Rewrite, WatchesALoopThatLeavesByFallingThrough) {
   EXPECT_THAT(rewrite(*instrument::prepare(module, 0), original, {}).ptx, testing::HasSubstr("setp.gt.and.u64"));
 }
 
-InstrumentedKernel rewrite_for_hopper(const std::string& body) {
+InstrumentedKernel rewrite_for_hopper(const std::string& body, const RewriteOptions& options = {}) {
   const auto module = std::make_shared<const ptx::Module>(ptx::parse(
-      ".version 8.8 .target sm_90a .address_size 64 .entry k(.param .u64 p, .param .align 64 .b8 maps[256]) {"
+      ".version 8.8 .target sm_90a .address_size 64 .extern .shared .align 16 .b8 dynamic[];"
+      ".entry k(.param .u64 p, .param .align 64 .b8 maps[256]) {"
       ".reg .b64 %d<4>; .reg .b32 %r<4>; .reg .pred %p; .shared .align 128 .b8 tile[256]; ld.param.u64 %d0, [p];" +
       body + "}"));
   AnyOriginal original;
-  return rewrite(*instrument::prepare(module, 0, ptx::validate_after), original, {}, ptx::validate_after);
+  return rewrite(*instrument::prepare(module, 0, ptx::validate_after), original, options, ptx::validate_after);
 }
 
 TEST(Rewrite, NamesEachInstructionThatItLeavesUnchecked) {
   const std::pair<std::string, std::string> cases[] = {
-      {"wgmma", "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%r0,%r1,%r2,%r3}, %d1, %d2, %p, 1, 1, 0, 0;"},
       {"tcgen05", "tcgen05.cp.cta_group::1.128x256b [%r0], %d1;"},
-      {"multimem", "multimem.st.relaxed.gpu.b32 [%d0], %r0;"},
       {"st.bulk", "st.bulk.shared::cta [tile], 64, 0;"},
       {"tex", "tex.1d.v4.s32.s32 {%r0,%r1,%r2,%r3}, [%d0, {%r0}];"},
       {"sust", "sust.b.1d.b32.trap [%d0, {%r0}], {%r1};"},
@@ -200,12 +201,53 @@ TEST(Rewrite, LetsNoThreadExitFromAWaitBetweenWgmmaInstructions) {
   EXPECT_TRUE(has_deadline_exit(poll + "ld.global.u32 %r0, [%d0]; @!%p bra again;" + product));
 }
 
-TEST(Rewrite, ChecksAKernelOfOverSixtyThousandInstructions) {
-  std::string body;
-  for (int i = 0; i < 60000; i++) body += "bar.sync 0;";
-  const InstrumentedKernel instrumented = rewrite_for_hopper(body + "st.global.u32 [%d0], %r0;");
-  EXPECT_GT(instrumented.instructions, 60000);
-  EXPECT_THAT(instrumented.ptx, testing::HasSubstr("), cuvet_judge, ("));
+TEST(Rewrite, GivesALongKernelNoBranches) {
+  std::string body = "mov.b32 %r0, 0;";
+  for (int i = 0; i < 20; i++) body += "mad.wide.s32 %d1, %r0, 4, %d0; @%p ld.global.u32 %r0, [%d1];";
+  EXPECT_EQ(rewrite_for_hopper(body).tests_out_of_line, 0);
+  const InstrumentedKernel instrumented = rewrite_for_hopper(body, {.most_instructions = 200});
+  EXPECT_EQ(instrumented.tests_out_of_line, 20);
+  const ptx::Module module = ptx::parse(instrumented.ptx);
+  const std::vector<ptx::Instruction>& code = module.functions[ptx::find_function(module, "k")].body;
+  EXPECT_EQ(std::ranges::count(code, ptx::Op::kBra, &ptx::Instruction::opcode), 0);
+}
+
+TEST(Rewrite, ChecksTheAddressesOfMultimem) {
+  const InstrumentedKernel instrumented = rewrite_for_hopper(R"(
+    multimem.ld_reduce.relaxed.sys.global.add.acc::f32.v4.bf16x2 {%r0, %r1, %r2, %r3}, [%d0];
+    multimem.st.relaxed.gpu.b32 [%d0+16], %r0;
+    multimem.red.release.sys.global.add.u64 [%d0+24], %d0;)");
+  EXPECT_THAT(instrumented.unchecked, testing::IsEmpty());
+  const auto spans = [](int64_t first, int64_t end) {
+    return testing::AllOf(testing::Field(&IntervalPlan::first_byte, first),
+                          testing::Field(&IntervalPlan::end_byte, end));
+  };
+  EXPECT_THAT(instrumented.intervals, testing::ElementsAre(spans(0, 16), spans(16, 20), spans(24, 32)));
+  EXPECT_TRUE(assembles(instrumented.ptx));
+}
+
+// The two tiles of 64 x 64 and 64 x 128 halves that Triton lays out with a swizzle of 128 bytes, and two small ones.
+TEST(Descriptors, GiveTheEndOfTheirMatrix) {
+  constexpr uint64_t kSwizzled = uint64_t{1} << 62, kStride = uint64_t{1} << 32, kLeading = 1 << 16;
+  EXPECT_EQ(end_of_matrix({1, 64, 2, false}, kSwizzled + 64 * kStride + 6), 8192);
+  EXPECT_EQ(end_of_matrix({2, 128, 2, true}, kSwizzled + 64 * kStride + 512 * kLeading + 384), 16384);
+  EXPECT_EQ(end_of_matrix({2, 16, 2, false}, 16 * kStride + 8 * kLeading), 512);
+  EXPECT_EQ(end_of_matrix({2, 8, 2, true}, 999 * kStride + 8 * kLeading), 256);
+}
+
+TEST(Rewrite, TestsADescriptorUnlessTheLaunchHasRoomForItsMatrix) {
+  const std::string body = R"(
+    mov.u32 %r0, dynamic; add.s32 %r0, %r0, 1024; bfe.u32 %r0, %r0, 4, 14; cvt.u64.u32 %d1, %r0; or.b64 %d1, %d1, 0x1000080000;
+    wgmma.fence.sync.aligned;
+    wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%r0,%r1,%r2,%r3}, %d1, %d1, 1, 1, 1, 0, 0;
+    wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;)";
+  const InstrumentedKernel proved = rewrite_for_hopper(body, {.dynamic_shared_bytes = 4096});
+  EXPECT_EQ(proved.least_dynamic_shared_bytes, 3072);
+  EXPECT_THAT(probed_sites(ptx::parse(proved.ptx)), testing::IsEmpty());
+  const InstrumentedKernel tested = rewrite_for_hopper(body, {.dynamic_shared_bytes = 3056});
+  EXPECT_THAT(tested.unchecked, testing::IsEmpty());
+  EXPECT_EQ(probed_sites(ptx::parse(tested.ptx)).size(), 1);
+  EXPECT_TRUE(assembles(tested.ptx));
 }
 
 TEST(Rewrite, DeclinesWhatAnInstrumentedKernelCannotShare) {
