@@ -11,7 +11,8 @@ namespace cuvet::host::python {
 namespace {
 
 constinit std::atomic<int> minor_version = 0;
-constinit int (*is_initialized)() = nullptr;  // set before minor_version
+using Question = int();
+constinit Question* is_initialized = nullptr;  // set before minor_version
 constinit uintptr_t code_begin = 0, code_end = 0;
 
 }  // namespace
