@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 #include "arch/x86_64/jumps.h"
 
@@ -10,6 +11,9 @@ namespace cuvet::arch {
 
 inline constexpr size_t kFarJumpBytes = native::kFarJumpBytes, kNearJumpBytes = native::kNearJumpBytes;
 inline constexpr size_t kThunkBytes = native::kThunkBytes;
+
+// Whether the code, which is at `at` when it runs, seems to call that address directly or jump to it.
+bool may_call(std::string_view code, uintptr_t at, uintptr_t function);
 
 // A jump to any address, for the entry of a function that is not variadic.
 void write_far_jump(uintptr_t at, uintptr_t to);

@@ -12,7 +12,7 @@ struct Capabilities {
   bool tracks_kernel_writes = false;
   // Kernels record which bytes they access, for the ordering model. Otherwise those are foreseen.
   bool records_kernel_accesses = false;
-  // Managed pages are ordinary ones, which cuvet may mprotect. A GPU's driver protects and migrates them itself.
+  // Managed pages are ordinary ones, which cuvet may mprotect at any time. On a GPU it may only while that is idle.
   bool can_protect_managed_memory = false;
   // It reaches registered memory through the program's own pages, so it faults where those are protected.
   bool uses_registered_pages = false;

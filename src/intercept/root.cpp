@@ -52,6 +52,7 @@ void start_sanitizer_if_asked() {
   this_thread.prepared = true;
   this_thread.checks = report::settings().checks != report::Checks::kNone;
   if (!this_thread.checks) return;
+  check::ManagedWatch::note_new_thread();
   start_sanitizer_if_asked();
   watch_for_faults();
   give_thread_signal_stack();
@@ -123,6 +124,7 @@ Entry::Entry(const api::Function* function, const void* caller)
     : outermost_(!std::exchange(this_thread.inside, true)), checked_(false) {
   if (!outermost_) return;
   if (!this_thread.prepared) prepare_thread();
+  if (check::Checker* checker = existing_checker()) checker->order->managed.open();
   host::reuse_walks(true);
   checked_ = this_thread.checks && !record_if_made_by_library(function, caller);
   // A huge frame can land in some other mapping without a fault.
@@ -131,7 +133,10 @@ Entry::Entry(const api::Function* function, const void* caller)
 }
 
 Entry::~Entry() {
-  if (checked_) gpu::collect_violations();
+  if (checked_) {
+    gpu::collect_violations();
+    if (check::Checker* checker = existing_checker()) checker->order->managed.close();
+  }
   if (outermost_) {
     host::reuse_walks(false);
     calling_toolkit = 0;

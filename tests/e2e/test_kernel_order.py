@@ -33,7 +33,7 @@ def test_one_shared_element_is_reported_and_none_is_not(device, scenario):
     run(program(), scenario, device=device).only(MISSING, line_of(SOURCE, f"// {marker}"), words)
     correct = run(program(), scenario, "fixed", device=device)
     correct.assert_clean()
-    assert bool(correct.exempted("gpu-kernel-order")) == (device == "gpu" and scenario == "disabled_node")
+    assert not correct.exempted("gpu-kernel-order")
 
 
 @pytest.mark.parametrize("scenario", BY_DATA)

@@ -8,7 +8,8 @@ MISSING = "missing-synchronization"
 # scenario: marker, words, the exemption that its correct twin needs
 ON_BOTH_DEVICES = {
     "download_after_device_flag": ("DOWNLOAD-AFTER-FLAG", [], "kernel-signals-host"),
-    "other_graph_edited": ("OTHER-GRAPH", [], "edited-graph"),
+    "other_graph_edited": ("OTHER-GRAPH", [], None),
+    "hand_made_graph": ("HAND-MADE", ["a copy may still be writing"], None),
     "updated_graph": ("UPDATED", ["`other_pinned`"], None),
     "after_system_call": ("AFTER-SYSTEM-CALL", [], "system-buffer"),
     "synchronous_flag": ("SYNCHRONOUS-FLAG", [], None),
@@ -16,6 +17,10 @@ ON_BOTH_DEVICES = {
     "batch_source_reused": ("BATCH-REUSED", [], None),
     "batch_source_not_ready": ("BATCH-CALL", ["`cudaMemcpyBatchAsync` reads"], None),
     "registered_heap": ("REGISTERED-HEAP", ["`host`"], None),
+    "registered_small_malloc": ("SMALL-REGISTERED", [], None),
+    "registered_small_calloc": ("SMALL-REGISTERED", [], None),
+    "registered_vector": ("SMALL-REGISTERED", [], None),
+    "managed_result": ("MANAGED-RESULT", ["kernel `fill`"], None),
     "handler_with_full_mask": ("AFTER-HANDLER", [], "signal-handler-access"),
     "flag_not_read": ("FLAG-NOT-READ", ["kernel `publish`"], "kernel-signals-host"),
     "flag_on_device": ("FLAG-ON-DEVICE", [], "kernel-signals-host"),
@@ -112,10 +117,11 @@ def test_sampled_accesses_count_only_where_other_work_overlaps():
     assert run(program(), "large_launch", "fixed").exempted("sampled-kernel-accesses") == 0
 
 
-def test_kernel_with_managed_memory_is_a_caveat_only_on_a_gpu(device):
+def test_a_gpu_watches_managed_memory_only_for_the_first_launches_from_a_place(device):
     skip_without_sm_90(device)
-    result = run(program(), "managed_result", device=device)
-    assert result.exempted("gpu-managed-memory") == (device != "cpu")
+    result = run(program(), "managed_loop", device=device)
+    result.assert_clean()
+    assert result.exempted("gpu-managed-memory") == (0 if device == "cpu" else 6)
     assert not result.exempted("several-host-threads") and not result.exempted("indirect-host-memory")
 
 

@@ -30,6 +30,7 @@ ON_BOTH_DEVICES = {
     "kernel_and_copy": (MISSING, "KERNEL-AND-COPY", ["kernel `count` may still be updating"]),
     "late_stream": (MISSING, "LATE-STREAM", ["kernel `produce`", "`d_large`"]),
     "forked_graph": (MISSING, "FORKED", ["a copy reads `d_data`", "kernel `produce`", "does not depend on"]),
+    "managed_tail": (MISSING, "MANAGED-TAIL", ["`managed`", "kernel `produce`"]),
     "pool_memory_freed": (MISSING, "POOL-FREE", ["cudaFree frees `d_scratch`", "waits for nothing"]),
     "read_after_pool_free": (MISSING, "AFTER-POOL-FREE", []),
     "graph_records_event": (MISSING, "GRAPH-RECORDS", []),
@@ -40,7 +41,6 @@ ON_BOTH_DEVICES = {
 }
 ON_THE_CPU = {
     "fresh_managed": ("uninitialized-read", "COUNT", ["cudaMallocManaged does not clear"]),
-    "managed_tail": (MISSING, "MANAGED-TAIL", ["`managed`", "kernel `produce`"]),
     "managed_variable": (MISSING, "MANAGED-VARIABLE", ["`tally`"]),
 }
 SCENARIOS = ON_BOTH_DEVICES | ON_THE_CPU
@@ -53,7 +53,7 @@ def program():
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_mistake_is_reported_once(device, scenario):
     if device == "gpu" and scenario in ON_THE_CPU:
-        pytest.skip("managed memory cannot be watched on a GPU")
+        pytest.skip("a GPU does not tell that")
     kind, marker, words = SCENARIOS[scenario]
     run(program(), scenario, device=device).only(kind, line_of(SOURCE, f"// {marker}"), words)
 

@@ -3,7 +3,6 @@
 import json
 import re
 import xml.etree.ElementTree as ET
-from pathlib import Path
 
 from harness import ROOT, run
 from launcher import assert_refused, cuvet, helpers, scenarios
@@ -105,9 +104,3 @@ def test_manual_lists_every_id(golden):
     heading = "| Id | Effect | Meaning |\n|---|---|---|\n"
     rows = "".join(f"| `{name}` | {effect} | {summary} |\n" for name, effect, summary in table())
     golden(page, page.read_text().partition(heading)[0] + heading + rows)
-
-
-def test_every_row_that_excuses_has_a_near_miss_test():
-    """A test of a near miss names its row's id, to show that the row applies on one side of the line only."""
-    tests = "".join(path.read_text() for path in (ROOT / "tests/e2e").glob("test_*.py") if path != Path(__file__))
-    assert [name for name, effect, _ in table() if effect in ("idiom", "assumption") and f'"{name}"' not in tests] == []

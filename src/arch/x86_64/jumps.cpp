@@ -17,6 +17,17 @@ uintptr_t write_instruction(uintptr_t at, std::initializer_list<unsigned char> o
 
 }  // namespace
 
+bool may_call(std::string_view code, uintptr_t at, uintptr_t function) {
+  for (const char opcode : {'\xe8', '\xe9'})
+    for (size_t i = code.find(opcode); i != std::string_view::npos && i + kNearJumpBytes <= code.size();
+         i = code.find(opcode, i + 1)) {
+      int32_t distance = 0;
+      std::memcpy(&distance, &code[i + 1], sizeof distance);
+      if (at + i + kNearJumpBytes + distance == function) return true;
+    }
+  return false;
+}
+
 // movabs $to, %rax; jmp *%rax. Only a variadic function takes anything in %rax.
 void write_far_jump(uintptr_t at, uintptr_t to) {
   write_instruction(write_instruction(at, {0x48, 0xb8}, to), {0xff}, uint8_t{0xe0});

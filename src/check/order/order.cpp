@@ -88,7 +88,7 @@ void Order::submit(const Inspection& inspection) {
   if (!timeline_.is_enabled()) return;
   if (call.deferred && !call.uses_stream && std::ranges::any_of(call.operands, &Operand::writes) &&
       std::ranges::none_of(call.operands, &Operand::immediate))
-    report::count(report::Exemption::kHandMadeGraphNode);
+    graphs.note_edit();
   if (!call.uses_stream) return note_call(call.name, call.order_effect);
   if (const Target* source = source_out_of_order(inspection);
       source && source->allocation && source->operand->footprint.contiguous())
@@ -107,7 +107,9 @@ void Order::submit(const Inspection& inspection) {
   StreamClocks& clocks = timeline_.clocks;
   StreamClocks::StreamState& stream = clocks.find(key);
   if (call.deferred) {
-    if (stream.is_capturing()) stream.capture->calls.push_back(work);
+    if (!stream.is_capturing()) return;
+    stream.capture->calls.push_back(work);
+    stream.capture->has_library_calls |= !api::is_runtime_or_driver(call.api);
     return;
   }
   for (const int device : devices) clocks.wait_for_device(stream, device);

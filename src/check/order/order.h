@@ -42,6 +42,7 @@
 #include "check/order/graphs/graphs.h"
 #include "check/order/host_watch.h"
 #include "check/order/launches.h"
+#include "check/order/pages/managed_watch.h"
 #include "check/order/streams.h"
 #include "check/order/timeline.h"
 
@@ -59,6 +60,7 @@ class Order {
   GraphOrder graphs{timeline_};
   LaunchOrder launches{timeline_, graphs};
   HostWatch host_watch{timeline_, launches};
+  ManagedWatch managed{timeline_};
 
   // Any call that has been made, since some wait, edit graphs or order work out of sight.
   void note_call(const char* name, api::OrderEffect effect);

@@ -35,6 +35,7 @@ struct StreamKey {
 struct Capture {
   bool ended = false;
   std::vector<WorkRef> calls;
+  bool has_library_calls = false;
   bool signals_host = false;  // one of its kernels may, and the device will not announce them
 };
 

@@ -59,6 +59,7 @@ class Timeline {
   StreamClocks clocks;
   ConflictFinder conflicts;
   PageProtection pages;
+  size_t open_captures = 0;
 
  private:
   std::atomic<bool> enabled_;

@@ -27,6 +27,9 @@ class BackEnd {
   virtual bool read(void* to, Address from, size_t size_bytes, Stream stream) = 0;
   // Waits for the work now in `stream`.
   virtual void wait_for(Api /*api*/, Stream /*stream*/) {}
+  // Waits for all work, but not for long. Returns whether the device will now leave managed pages alone until the next
+  // call.
+  virtual bool settle_managed_memory() { return false; }
   // Whether the current context has the flag cudaDeviceSyncMemops.
   virtual bool synchronizes_memory_operations(Api /*api*/) { return false; }
 

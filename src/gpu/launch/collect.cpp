@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "analysis/effects.h"
+#include "check/order/order.h"
 #include "gpu/launch/hazards.h"
 #include "gpu/launch/instrumented.h"
 #include "gpu/launch/patch/patched.h"
@@ -244,17 +245,24 @@ Collector& the_collector() {
   return collector;
 }
 
-// Returns false if it timed out.
-bool wait_for_kernels(Context& context) {
+// Returns CUDA_ERROR_NOT_READY if it timed out.
+CUresult poll_until_idle(const Context& context, std::chrono::seconds timeout) {
   CUevent event = nullptr;
   CUresult status = CUVET_DRIVER(cuEventCreate)(&event, CU_EVENT_DISABLE_TIMING);
   if (status == CUDA_SUCCESS) status = CUVET_DRIVER(cuCtxRecordEvent)(context.handle, event);
-  const auto deadline = std::chrono::steady_clock::now() + kExitTimeout;
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   while (status == CUDA_SUCCESS && CUVET_DRIVER(cuEventQuery)(event) == CUDA_ERROR_NOT_READY &&
          std::chrono::steady_clock::now() < deadline)
     std::this_thread::sleep_for(100us);
-  const bool has_finished = std::chrono::steady_clock::now() < deadline;
   if (status == CUDA_SUCCESS) status = CUVET_DRIVER(cuEventQuery)(event);
+  if (event) CUVET_DRIVER(cuEventDestroy)(event);
+  return status;
+}
+
+// Returns false if it timed out.
+bool wait_for_kernels(Context& context) {
+  const CUresult status = poll_until_idle(context, kExitTimeout);
+  const bool has_finished = status != CUDA_ERROR_NOT_READY;
   if (check::is_kernel_fault(status))
     collect_after_failure(status);
   else if (has_finished && &context == Context::existing())
@@ -335,8 +343,20 @@ void device_has_finished() {
   report::clear_pending_launches();
 }
 
+bool settle_managed_memory() {
+  size_t contexts = 0;
+  Context::for_each([&](const Context&) { ++contexts; });
+  const Context* context = Context::existing();
+  // Without concurrent access, the driver protects managed pages itself.
+  int is_concurrent = 0;
+  if (context)
+    CUVET_DRIVER(cuDeviceGetAttribute)(&is_concurrent, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, context->device);
+  return is_concurrent != 0 && contexts == 1 && poll_until_idle(*context, 1s) == CUDA_SUCCESS;
+}
+
 void collect_last_violations(CUcontext handle) {
   is_ending = true;
+  Context::for_each([](Context& context) { context.checker.order->managed.open(); });
   bool finished = true;
   CUcontext current = nullptr;
   CUVET_DRIVER(cuCtxGetCurrent)(&current);

@@ -20,6 +20,9 @@ void note_failed_assertion(std::string_view line);
 void expect_violations();
 void device_has_finished();
 
+// As BackEnd::settle_managed_memory. The current context must be the process's only one.
+bool settle_managed_memory();
+
 // For a process that is ending: waits a little for the kernels of every device's primary context, and of
 // `handle`, which may be null, and collects.
 void collect_last_violations(CUcontext handle);

@@ -134,6 +134,8 @@ class ForwardingBackEnd final : public check::BackEnd {
     CUVET_BACKEND(cudaStreamSynchronize)(static_cast<cudaStream_t>(stream));
   }
 
+  bool settle_managed_memory() override { return gpu::settle_managed_memory(); }
+
   bool synchronizes_memory_operations(Api api) override {
     unsigned flags = 0;
     if (api == Api::kDriver || !runs_on_cpu())

@@ -81,7 +81,7 @@ void remember_graph_memory(const CallSite& at, void* executable, void* graph) {
 }
 
 void forget_graph_memory(void* executable, void* node) {
-  if (node) checker().order->graphs.note_edit(executable);
+  if (node) checker().order->graphs.note_unknown_edit(executable);
   const std::shared_ptr<GraphLifetimes> lifetimes = lifetimes_of(executable);
   if (!lifetimes) return;
   if (node) return lifetimes->forget_uses(node);
@@ -91,7 +91,7 @@ void forget_graph_memory(void* executable, void* node) {
 }
 
 void change_graph_memory(const CallSite& at, void* executable, void* node, const check::Call& call) {
-  at.checker.order->graphs.note_edit(executable);
+  at.checker.order->graphs.set_operands(executable, node, call);
   const std::shared_ptr<GraphLifetimes> lifetimes = lifetimes_of(executable);
   if (!lifetimes) return;
   lifetimes->forget_uses(node);
@@ -104,7 +104,7 @@ void change_graph_memory(const CallSite& at, void* executable, void* node, const
 }
 
 void enable_graph_memory(void* executable, void* node, bool is_enabled) {
-  checker().order->graphs.note_edit(executable);
+  checker().order->graphs.set_enabled(executable, node, is_enabled);
   if (const std::shared_ptr<GraphLifetimes> lifetimes = lifetimes_of(executable))
     lifetimes->set_enabled(node, is_enabled);
 }

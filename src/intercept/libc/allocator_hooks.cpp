@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <malloc.h>
 
+#include <bit>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
@@ -14,6 +15,7 @@
 
 #include "arch/memory.h"
 #include "host/heap_shadow.h"
+#include "host/pages/own_pages.h"
 #include "intercept/libc/host_misuse.h"
 #include "intercept/libc/next.h"
 
@@ -101,6 +103,19 @@ size_t in_whole_pages(size_t size_bytes) {
   return (size_bytes + arch::kPageBytes - 1) / arch::kPageBytes * arch::kPageBytes;
 }
 
+// Null if the allocation is to be an ordinary one.
+[[gnu::always_inline]] inline void* on_own_pages(size_t size_bytes, uintptr_t caller, size_t alignment = 1) {
+  if (!host::wants_own_pages(caller, size_bytes) || alignment > arch::kPageBytes || !std::has_single_bit(alignment))
+      [[likely]]
+    return nullptr;
+  return CUVET_NEXT(memalign)(arch::kPageBytes, in_whole_pages(size_bytes));
+}
+
+[[gnu::always_inline]] inline void* allocate_for(uintptr_t caller, size_t size_bytes) {
+  void* allocation = on_own_pages(size_bytes, caller);
+  return allocation ? allocation : next_malloc.load(std::memory_order_relaxed)(size_bytes);
+}
+
 Dl_info module_of_symbol(void* scope, const char* name) {
   Dl_info info{};
   dladdr(dlsym(scope, name), &info);
@@ -129,7 +144,7 @@ bool find_whether_new_is_malloc() {
 template <Name kName>
 [[gnu::always_inline]] inline void* allocate_object(size_t size_bytes, Allocator allocator, uintptr_t caller) {
   if (new_is_malloc())
-    if (void* allocation = next_malloc.load(std::memory_order_relaxed)(size_bytes))
+    if (void* allocation = allocate_for(caller, size_bytes))
       return noted_unwritten(allocation, size_bytes, caller, allocator);
   return next<void*(size_t), kName>()(size_bytes);  // which calls the new-handler, and throws
 }
@@ -142,6 +157,15 @@ template <Name kName, class... Size>
 
 }  // namespace
 
+void keep_allocations_apart(uintptr_t code_begin, uintptr_t code_end) {
+  // One allocator must serve all three.
+  const void* allocator = module_of_symbol(RTLD_NEXT, "malloc").dli_fbase;
+  if (module_of_symbol(RTLD_NEXT, "memalign").dli_fbase == allocator &&
+      module_of_symbol(RTLD_NEXT, "malloc_usable_size").dli_fbase == allocator &&
+      !__sanitizer_install_malloc_and_free_hooks)
+    host::give_own_pages({code_begin, code_end - code_begin}, CUVET_NEXT(malloc_usable_size));
+}
+
 void follow_sanitizer_allocator() {
   if (!__sanitizer_install_malloc_and_free_hooks) return;
   __sanitizer_install_malloc_and_free_hooks(
@@ -150,12 +174,18 @@ void follow_sanitizer_allocator() {
 }
 
 CUVET_EXPORT void* malloc(size_t size_bytes) noexcept {
-  return noted_unwritten(next_malloc.load(std::memory_order_relaxed)(size_bytes), size_bytes, CUVET_CALLER);
+  return noted_unwritten(allocate_for(CUVET_CALLER, size_bytes), size_bytes, CUVET_CALLER);
 }
 
 CUVET_EXPORT void free(void* pointer) noexcept { release(pointer, "free"); }
 
 CUVET_EXPORT void* calloc(size_t count, size_t size_bytes) noexcept {
+  // The allocator spares a large one the clearing, and gives it a mapping of its own.
+  constexpr size_t kMostClearedBytes = 1 << 20;
+  if (size_t total_bytes = 0;
+      !__builtin_mul_overflow(count, size_bytes, &total_bytes) && total_bytes <= kMostClearedBytes)
+    if (void* allocation = on_own_pages(total_bytes, CUVET_CALLER))
+      return noted(std::memset(allocation, 0, total_bytes), total_bytes, CUVET_CALLER);
   auto* function = next_allocator_function<void*(size_t, size_t), "calloc">();
   return function ? noted(function(count, size_bytes), count * size_bytes, CUVET_CALLER) : nullptr;
 }
@@ -165,11 +195,15 @@ CUVET_EXPORT void* realloc(void* pointer, size_t size_bytes) noexcept {
 }
 
 CUVET_EXPORT void* memalign(size_t alignment, size_t size_bytes) noexcept {
-  return noted_unwritten(CUVET_NEXT(memalign)(alignment, size_bytes), size_bytes, CUVET_CALLER);
+  void* allocation = on_own_pages(size_bytes, CUVET_CALLER, alignment);
+  return noted_unwritten(allocation ? allocation : CUVET_NEXT(memalign)(alignment, size_bytes), size_bytes,
+                         CUVET_CALLER);
 }
 
 CUVET_EXPORT void* aligned_alloc(size_t alignment, size_t size_bytes) noexcept {
-  return noted_unwritten(CUVET_NEXT(aligned_alloc)(alignment, size_bytes), size_bytes, CUVET_CALLER);
+  void* allocation = on_own_pages(size_bytes, CUVET_CALLER, alignment);
+  return noted_unwritten(allocation ? allocation : CUVET_NEXT(aligned_alloc)(alignment, size_bytes), size_bytes,
+                         CUVET_CALLER);
 }
 
 CUVET_EXPORT void* valloc(size_t size_bytes) noexcept {
@@ -224,7 +258,9 @@ CUVET_EXPORT void __libc_free(void* pointer) noexcept {
 // NOLINTEND(bugprone-reserved-identifier)
 
 CUVET_EXPORT int posix_memalign(void** allocation, size_t alignment, size_t size_bytes) noexcept {
-  const int status = CUVET_NEXT(posix_memalign)(allocation, alignment, size_bytes);
+  void* const apart = alignment >= sizeof(void*) ? on_own_pages(size_bytes, CUVET_CALLER, alignment) : nullptr;
+  if (apart) *allocation = apart;
+  const int status = apart ? 0 : CUVET_NEXT(posix_memalign)(allocation, alignment, size_bytes);
   if (status == 0) noted_unwritten(*allocation, size_bytes, CUVET_CALLER);
   return status;
 }

@@ -20,12 +20,14 @@
 #include <vector>
 
 #include "api/function.h"
+#include "arch/jumps.h"
 #include "blas/routine.h"
 #include "check/calls/checker.h"
 #include "host/process.h"
 #include "host/stack.h"
 #include "intercept/compilers/compilers.h"
 #include "intercept/entry.h"
+#include "intercept/libc/allocator_hooks.h"
 #include "intercept/libc/signals.h"
 #include "intercept/loader/dl_hooks.h"
 #include "intercept/loader/elf_file.h"
@@ -133,6 +135,8 @@ class ModuleSurvey {
       else
         meet_unchecked_library(library);
     }
+    if (is_program() && report::settings().checks == report::Checks::kAll && registers_host_memory())
+      keep_allocations_apart(module_.begin, module_.end);
     const bool has_wrappers = meet_compilers();
     if (!nvidias && !is_unchecked_library_) note_runtime();
     if (!runs_on_cpu() && !module_.nvidias) note_unknown_imports();
@@ -151,6 +155,15 @@ class ModuleSurvey {
   }
 
   bool defines(std::string_view name) const { return definition_of(name) != nullptr; }
+
+  // A static runtime brings the function along whether or not it is called.
+  bool registers_host_memory() const {
+    return std::ranges::any_of(functions_, [&](const ElfFile::Function& function) {
+      if (function.name != "cudaHostRegister" && function.name != "cuMemHostRegister_v2") return false;
+      return function.offset == 0 ||
+             arch::may_call(file_.section(".text"), file_.image().header_of(".text").sh_addr, function.offset);
+    });
+  }
 
   // XLA defines each function of the libraries as a stub of a few instructions, which looks the real one up.
   bool holds(const api::Library& library) const {

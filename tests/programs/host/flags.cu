@@ -7,6 +7,7 @@
 
 #include <cstdlib>
 #include <thread>
+#include <vector>
 
 #include "scenarios.h"
 
@@ -19,6 +20,11 @@ volatile int sink;
 
 void expect(bool holds) {
   if (!holds) _exit(3);
+}
+
+long bypass_libc(long number, long first_word, long second_word, long third_word) {
+  asm volatile("syscall" : "+a"(number) : "D"(first_word), "S"(second_word), "d"(third_word) : "rcx", "r11", "memory");
+  return number;
 }
 
 __global__ void fill(int* values) { values[threadIdx.x] = 1; }
@@ -81,10 +87,21 @@ void counter_is_no_flag() {
   sink = other_pinned[0];  // COUNTER
 }
 
+// More work on the same pages comes while they are watched.
 void managed_result() {
   fill<<<1, kCount, 0, first>>>(managed);
-  cudaStreamSynchronize(first);
-  sink = managed[0];
+  expect(cudaGetLastError() == cudaSuccess);
+  relay<<<1, kCount, 0, first>>>(managed, d_out);
+  cudaStreamSynchronize(fixed ? first : second);
+  expect(managed[0] == 1);  // MANAGED-RESULT
+}
+
+void managed_loop() {
+  for (int round = 0; round < 10; ++round) {
+    fill<<<1, kCount, 0, first>>>(managed);
+    cudaStreamSynchronize(first);
+    expect(managed[0]-- == 1);
+  }
 }
 
 void host_releases_kernel() {
@@ -164,7 +181,7 @@ void other_device() {
   cudaFree(d_far);
 }
 
-// edited-graph
+// Graphs that are made or edited by hand.
 cudaGraph_t capture_download(int* to) {
   cudaGraph_t graph;
   cudaStreamBeginCapture(first, cudaStreamCaptureModeGlobal);
@@ -184,6 +201,18 @@ void other_graph_edited() {
   cudaGraphExecMemcpyNodeSetParams1D(edited, node, other_pinned, d_data, kBytes, cudaMemcpyDeviceToHost);
   cudaGraphLaunch(fixed ? edited : untouched, first);
   sink = pinned[0];  // OTHER-GRAPH
+}
+
+void hand_made_graph() {
+  cudaGraph_t graph;
+  cudaGraphNode_t node;
+  cudaGraphExec_t executable;
+  cudaGraphCreate(&graph, 0);
+  cudaGraphAddMemcpyNode1D(&node, graph, nullptr, 0, pinned, d_data, kBytes, cudaMemcpyDeviceToHost);
+  cudaGraphInstantiate(&executable, graph);
+  cudaGraphExecMemcpyNodeSetParams1D(executable, node, other_pinned, d_data, kBytes, cudaMemcpyDeviceToHost);
+  cudaGraphLaunch(executable, first);
+  sink = (fixed ? pinned : other_pinned)[0];  // HAND-MADE
 }
 
 void updated_graph() {
@@ -308,6 +337,32 @@ void registered_heap() {
   std::free(host);
 }
 
+template <class Allocate>
+void read_small_registered(Allocate allocate) {
+  auto *before = std::malloc(kBytes);
+  int* host = allocate();
+  auto* after = std::malloc(kBytes);
+  cudaHostRegister(host, kBytes, cudaHostRegisterDefault);
+  cudaMemcpyAsync(host, d_data, kBytes, cudaMemcpyDeviceToHost, first);
+  for (void* neighbour : {before, after}) expect(bypass_libc(SYS_getrandom, reinterpret_cast<long>(neighbour), kBytes, 0) == kBytes);
+  if (fixed) cudaStreamSynchronize(first);
+  sink = host[kCount - 1];  // SMALL-REGISTERED
+  cudaHostUnregister(host);
+}
+
+void registered_small_malloc() {
+  read_small_registered([] { return static_cast<int*>(std::malloc(kBytes)); });
+}
+
+void registered_small_calloc() {
+  read_small_registered([] { return static_cast<int*>(std::calloc(kCount, sizeof(int))); });
+}
+
+void registered_vector() {
+  std::vector<int> values(kCount);
+  read_small_registered([&] { return values.data(); });
+}
+
 void registered_stack() {
   int host[3 * kPageBytes / sizeof(int)] = {}, *middle = host + 3 * kPageBytes / 2 / sizeof(int), *mapped;
   cudaHostRegister(host, sizeof host, cudaHostRegisterMapped);
@@ -351,11 +406,6 @@ void handler_with_full_mask() {
   sink = pinned[0];  // AFTER-HANDLER
 }
 
-long bypass_libc(long number, long first_word, long second_word, long third_word) {
-  asm volatile("syscall" : "+a"(number) : "D"(first_word), "S"(second_word), "d"(third_word) : "rcx", "r11", "memory");
-  return number;
-}
-
 // With a ring, the buffer of a system call that libc does not see must still be accessible.
 void ring_of_requests() {
   long parameters[16] = {};
@@ -390,13 +440,14 @@ int main(int argc, char** argv) {
   cudaDeviceSynchronize();
   const int status = run_scenario(argc, argv, {SCENARIO(flag_not_read), SCENARIO(flag_on_device),
       SCENARIO(download_after_device_flag), SCENARIO(volatile_input), SCENARIO(counter_is_no_flag),
-      SCENARIO(managed_result), SCENARIO(host_releases_kernel), SCENARIO(flag_behind_pointer), SCENARIO(other_flag),
+      SCENARIO(managed_result), SCENARIO(managed_loop), SCENARIO(hand_made_graph), SCENARIO(host_releases_kernel), SCENARIO(flag_behind_pointer), SCENARIO(other_flag),
       SCENARIO(consumer_comes_first), SCENARIO(copy_sets_flag), SCENARIO(copy_reads_flag), SCENARIO(failed_query),
       SCENARIO(refused_copy), SCENARIO(other_device), SCENARIO(other_graph_edited), SCENARIO(updated_graph),
       SCENARIO(after_system_call), SCENARIO(two_missing_waits), SCENARIO(chain_of_missing_waits),
       SCENARIO(other_thread_waits), SCENARIO(synchronous_flag), SCENARIO(synchronous_pointer), SCENARIO(batch_source_reused),
       SCENARIO(batch_source_not_ready), SCENARIO(read_before_wait), SCENARIO(programmatic_event),
       SCENARIO(launch_completion_event), SCENARIO(registered_heap), SCENARIO(registered_stack),
+      SCENARIO(registered_small_malloc), SCENARIO(registered_small_calloc), SCENARIO(registered_vector),
       SCENARIO(registered_behind_callback), SCENARIO(handler_with_full_mask), SCENARIO(ring_of_requests)});
   for (int* buffer : {d_data, d_out, d_flags, managed}) cudaFree(buffer);
   cudaFreeHost(pinned);

@@ -1,6 +1,5 @@
 #include "check/order/graphs/graph_nodes.h"
 
-#include <algorithm>
 #include <iterator>
 #include <utility>
 
@@ -9,6 +8,16 @@
 #include "report/exemptions.h"
 
 namespace cuvet::check {
+
+WorkRef work_of_node(const GraphOutline::Node& node, const Allocations& allocations) {
+  auto work = std::make_shared<Work>(Work{.name = node.kind == GraphOutline::Kind::kFill ? "a fill" : "a copy"});
+  for (const GraphOutline::Bytes& bytes : node.accessed)
+    if (AllocationRef allocation = allocations.find(bytes.address); allocation && allocation->live())
+      work->uses.push_back(Use::of(std::move(allocation), bytes.are_written ? Use::Kind::kWrite : Use::Kind::kRead,
+                                   bytes.address, bytes.footprint));
+  if (!work->uses.empty()) work->stack = host::Stack::capture();
+  return work;
+}
 
 class NodeOrder::Launch final : public device::NodeMonitor {
  public:
@@ -83,18 +92,14 @@ std::unique_ptr<device::NodeMonitor> NodeOrder::begin_launch() {
 
 void NodeOrder::compare(const GraphOutline& outline, absl::FunctionRef<WorkRef(void* node)> kernel_of) {
   using enum GraphOutline::Kind;
-  bool has_branches = false;
-  for (uint32_t position = 1; position < outline.nodes.size(); ++position)
-    has_branches |= std::ranges::count(outline.nodes[position].dependencies, position - 1) == 0;
-  if (!has_branches) return;
+  if (!outline.has_branches()) return;
   if (!outline.has_dependencies || outline.nodes.size() > device::NodeMonitor::kMostNodes)
     return report::count(report::Exemption::kGraphNodeLimit);
   const host::Stack stack = host::Stack::capture();
   std::vector<WorkRef> works;
   for (const GraphOutline::Node& node : outline.nodes) {
-    const WorkRef work = node.kind == kKernel
-                             ? kernel_of(node.handle)
-                             : std::make_shared<Work>(Work{.name = node.kind == kFill ? "a fill" : "a copy"});
+    const WorkRef work =
+        node.kind == kKernel ? kernel_of(node.handle) : work_of_node(node, timeline_.state.allocations);
     // A kernel that waits may order the nodes behind it after those of another branch, and so may an event.
     if (!work || node.kind == kConditional || node.kind == kEventWait ||
         (work->kernel && (work->kernel->summary.ordering.of_any_site & analysis::role::kWaits) != 0))
@@ -102,10 +107,6 @@ void NodeOrder::compare(const GraphOutline& outline, absl::FunctionRef<WorkRef(v
     if (work->is_on_gpu) report::count(report::Exemption::kGpuKernelOrder);
     work->stack = stack;
     work->only_in_graph = true;
-    for (const GraphOutline::Bytes& bytes : node.accessed)
-      if (AllocationRef allocation = timeline_.state.allocations.find(bytes.address); allocation && allocation->live())
-        work->uses.push_back(Use::of(std::move(allocation), bytes.are_written ? Use::Kind::kWrite : Use::Kind::kRead,
-                                     bytes.address, bytes.footprint));
     works.push_back(work);
   }
   Launch launch(*this);

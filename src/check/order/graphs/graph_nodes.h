@@ -14,6 +14,9 @@
 
 namespace cuvet::check {
 
+// Of a copy or fill in the launch that this thread is making.
+WorkRef work_of_node(const GraphOutline::Node& node, const Allocations& allocations);
+
 class NodeOrder {
  public:
   explicit NodeOrder(Timeline& timeline) : timeline_(timeline) {}

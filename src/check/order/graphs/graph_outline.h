@@ -1,6 +1,7 @@
 // What the ordering model needs to know of a graph's nodes, as they were when it was made executable.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -36,6 +37,12 @@ struct GraphOutline {
 
   std::vector<Node> nodes;
   bool has_dependencies = true;  // an old driver may not tell them
+
+  bool has_branches() const {
+    for (uint32_t position = 1; position < nodes.size(); ++position)
+      if (std::ranges::count(nodes[position].dependencies, position - 1) == 0) return true;
+    return false;
+  }
 };
 
 }  // namespace cuvet::check

@@ -3,13 +3,17 @@
 #include <algorithm>
 #include <utility>
 
+#include "check/state/state.h"
 #include "report/exemptions.h"
 
 namespace cuvet::check {
 
 void GraphOrder::begin_capture(Api api, Stream stream) {
   const StreamKey key = timeline_.key(api, stream);
-  if (const auto lock = timeline_.lock_if_enabled()) timeline_.clocks.find(key).capture = std::make_shared<Capture>();
+  const auto lock = timeline_.lock_if_enabled();
+  if (!lock) return;
+  timeline_.clocks.find(key).capture = std::make_shared<Capture>();
+  ++timeline_.open_captures;
 }
 
 void GraphOrder::end_capture(Api api, Stream stream, void* graph) {
@@ -18,7 +22,7 @@ void GraphOrder::end_capture(Api api, Stream stream, void* graph) {
   if (!lock) return;
   const std::shared_ptr<Capture> capture = std::exchange(timeline_.clocks.find(key).capture, nullptr);
   if (!capture) return;
-  capture->ended = true;
+  if (!std::exchange(capture->ended, true)) --timeline_.open_captures;
   any_capture_signals_host_ |= capture->signals_host;
   if (graph) graphs_[graph] = {capture};
 }
@@ -41,7 +45,11 @@ void GraphOrder::instantiate(void* graph, void* executable, GraphOutline outline
   instance.events.clear();
   for (const GraphOutline::Node& node : outline.nodes)
     if (node.event) instance.events.push_back({node.handle, node.event, node.kind == kEventRecord});
-  if (timeline_.back_end.capabilities().records_kernel_accesses || instance.has_edited_nodes) return;
+  // An update leaves nodes disabled, and they are not paired with the new ones.
+  instance.is_unknown = !instance.disabled_nodes.empty();
+  instance.outline = outline;
+  instance.kernels = nullptr;
+  if (timeline_.back_end.capabilities().records_kernel_accesses || instance.is_unknown) return;
   instance.kernels = std::make_shared<Kernels>(Kernels{.are_all = !has(kConditional)});
   for (const GraphOutline::Node& node : outline.nodes)
     if (node.kind == kKernel) instance.kernels->sure_to_run.insert(node.handle);
@@ -53,13 +61,51 @@ void GraphOrder::destroy(void* graph_or_executable) {
 }
 
 // A node's handle does not tell which graph it is in. An executable is a copy, so it is not affected.
-void GraphOrder::note_edit(void* executable) {
+void GraphOrder::note_edit() {
+  if (const auto lock = timeline_.lock_if_enabled())
+    for (auto& [handle, graph] : graphs_) graph.is_edited |= !graph.is_executable;
+}
+
+// Null if the node is not known, as when the program names one of the graph from before an update.
+GraphOutline::Node* GraphOrder::edit_node(Graph& graph, void* node) {
+  graph.is_edited = true;
+  if (graph.kernels && std::exchange(graph.kernels->uncompared, {}).has_branches())
+    report::count(report::Exemption::kGraphNodeLimit);
+  const auto found = std::ranges::find(graph.outline.nodes, node, &GraphOutline::Node::handle);
+  if (found != graph.outline.nodes.end()) return &*found;
+  graph.is_unknown = true;
+  graph.kernels = nullptr;
+  return nullptr;
+}
+
+void GraphOrder::note_unknown_edit(void* executable) {
+  if (const auto lock = timeline_.lock_if_enabled()) edit_node(graphs_[executable], nullptr);
+}
+
+void GraphOrder::set_operands(void* executable, void* node, const Call& call) {
+  const auto lock = timeline_.lock_if_enabled();
+  GraphOutline::Node* edited = lock ? edit_node(graphs_[executable], call.operands.empty() ? nullptr : node) : nullptr;
+  if (!edited) return;
+  edited->accessed.clear();
+  for (const Operand& operand : call.operands)
+    if (operand.reads() || operand.writes())
+      edited->accessed.push_back({operand.address, operand.footprint, operand.writes()});
+}
+
+void GraphOrder::set_enabled(void* executable, void* node, bool is_enabled) {
   const auto lock = timeline_.lock_if_enabled();
   if (!lock) return;
-  for (auto& [handle, graph] : graphs_) graph.is_edited |= executable ? handle == executable : !graph.is_executable;
-  if (!executable) return;
-  graphs_[executable].has_edited_nodes = true;
-  graphs_[executable].kernels = nullptr;
+  Graph& graph = graphs_[executable];
+  if (is_enabled)
+    graph.disabled_nodes.erase(node);
+  else
+    graph.disabled_nodes.insert(node);
+  const GraphOutline::Node* edited = edit_node(graph, node);
+  if (!edited || !graph.kernels || edited->kind != GraphOutline::Kind::kKernel) return;
+  if (is_enabled)
+    graph.kernels->sure_to_run.insert(node);
+  else
+    graph.kernels->sure_to_run.erase(node);
 }
 
 // After an update the program may name the node of the first graph, which is not known. Both events count then.
@@ -98,14 +144,21 @@ void GraphOrder::begin_launch(Api api, Stream stream, void* executable) {
   timeline_.unprotect_finished_work();
 }
 
-void GraphOrder::add_captured_calls(const Graph& graph, StreamClocks::StreamState& stream) {
-  if (!graph.capture || graph.capture->calls.empty()) return;
-  if (graph.is_edited) return report::count(report::Exemption::kEditedGraph);
-  for (const WorkRef& call : graph.capture->calls) {
-    const auto work = std::make_shared<Work>(*call);
+// A capture knows more than an outline: where each call was made, and what the calls of libraries access.
+void GraphOrder::add_calls(const Graph& graph, StreamClocks::StreamState& stream) {
+  const auto add = [&](const WorkRef& work) {
     timeline_.add(stream, work);
     if (!stream.is_awaited) timeline_.pages.protect_uses(work);
+  };
+  if (graph.is_unknown) return report::count(report::Exemption::kEditedGraph);
+  if (graph.capture && !graph.is_edited) {
+    for (const WorkRef& call : graph.capture->calls) add(std::make_shared<Work>(*call));
+    return;
   }
+  if (graph.capture && graph.capture->has_library_calls) report::count(report::Exemption::kEditedGraph);
+  for (const GraphOutline::Node& node : graph.outline.nodes)
+    if (!node.accessed.empty() && !graph.disabled_nodes.contains(node.handle))
+      add(work_of_node(node, timeline_.state.allocations));
 }
 
 void GraphOrder::end_launch(Api api, Stream stream, void* executable, bool has_succeeded) {
@@ -114,7 +167,7 @@ void GraphOrder::end_launch(Api api, Stream stream, void* executable, bool has_s
   if (!lock) return;
   StreamClocks::StreamState& state = timeline_.clocks.find(key);
   Graph& graph = graphs_[executable];
-  if (has_succeeded && !state.is_capturing()) add_captured_calls(graph, state);
+  if (has_succeeded && !state.is_capturing()) add_calls(graph, state);
   state.is_awaited = false;
   if (!has_succeeded || state.is_capturing()) return;
   graph.last_launch = state.clock;

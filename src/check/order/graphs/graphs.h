@@ -1,8 +1,9 @@
 // The capture and launch of graphs.
 //
 // To other streams, a launch of a graph is a sequence of work in the stream that it is launched in: its kernels, which
-// the device announces one by one, and the calls that were captured. It waits for the events of its wait nodes before
-// all of that, and records those of its record nodes after it. graph_nodes.h checks the order within it.
+// the device announces one by one, and the calls that were captured, or else its copies and fills. It waits for the
+// events of its wait nodes before all of that, and records those of its record nodes after it. graph_nodes.h checks the
+// order within it.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -27,9 +28,14 @@ class GraphOrder {
   void instantiate(void* graph, void* executable, GraphOutline outline);
   void destroy(void* graph_or_executable);
 
-  // A node of the executable has been edited or disabled, or without one a copy or fill of some graph that is not
-  // executable. What was captured is then out of date.
-  void note_edit(void* executable = nullptr);
+  // A copy or fill has been added to some graph that is not executable, or edited in it, so what was captured is out
+  // of date.
+  void note_edit();
+  // A node of the executable has been changed in a way that is not followed.
+  void note_unknown_edit(void* executable);
+  // A copy or fill of the executable now does what `call` describes.
+  void set_operands(void* executable, void* node, const Call& call);
+  void set_enabled(void* executable, void* node, bool is_enabled);
   // A node of the executable now records this event, or waits for it.
   void set_event(void* executable, void* node, Event event, bool records);
 
@@ -57,15 +63,18 @@ class GraphOrder {
   struct Graph {
     std::shared_ptr<Capture> capture;
     bool is_executable = false;
-    bool is_edited = false;
-    bool has_edited_nodes = false;  // of the executable; an update does not enable them again
+    bool is_edited = false;   // so its outline counts, and not its capture
+    bool is_unknown = false;  // neither does
+    GraphOutline outline;
+    absl::flat_hash_set<void*> disabled_nodes;
     bool runs_host_code = false, orders_unseen = false;
     std::vector<EventNode> events;
     std::shared_ptr<Kernels> kernels;
     VectorClock last_launch;  // an executable graph's launches never overlap
   };
 
-  void add_captured_calls(const Graph& graph, StreamClocks::StreamState& stream);
+  static GraphOutline::Node* edit_node(Graph& graph, void* node);
+  void add_calls(const Graph& graph, StreamClocks::StreamState& stream);
 
   Timeline& timeline_;
   absl::flat_hash_map<void*, Graph> graphs_;

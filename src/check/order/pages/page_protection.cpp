@@ -12,9 +12,11 @@
 #include <ranges>
 #include <system_error>
 #include <tuple>
+#include <utility>
 
 #include "host/heap.h"
 #include "host/mapping.h"
+#include "host/pages/own_pages.h"
 #include "report/exemptions.h"
 #include "report/unchecked.h"
 
@@ -53,6 +55,7 @@ Span pages_of_registered(const Allocation& allocation) {
   // Memory that the host cannot write must stay so.
   if (host::accessible_bytes(allocation.base, allocation.size_bytes, host::Permission::kWrite) < allocation.size_bytes)
     return {};
+  if (host::has_own_pages(allocation.base, allocation.size_bytes)) return pages_of({allocation.base, allocation.end()});
   return mapping_of_heap_allocation(allocation)
       .value_or(Span{PageProtection::page_of(allocation.base + getpagesize() - 1),
                      PageProtection::page_of(allocation.end())});
@@ -95,7 +98,8 @@ void drop_superseded_work(PageProtection::Range& range) {
 
 bool PageProtection::can_protect(const Allocation& allocation) const {
   if (allocation.stream_ordered || !allocation.live()) return false;
-  return allocation.host_accessible() && (allocation.memory != Memory::kManaged || protects_managed_);
+  // A GPU packs its __managed__ variables together.
+  return allocation.host_accessible() && (!allocation.symbol_name || protects_managed_);
 }
 
 Address PageProtection::page_of(Address address) { return address & -static_cast<Address>(getpagesize()); }
@@ -117,17 +121,39 @@ void PageProtection::disable() {
   release_all();
 }
 
+void PageProtection::protect_use(const WorkRef& work, const Use& use) {
+  // To work out a foreseen use narrows it. One that may set a flag is watched in the whole allocation.
+  if (use.launch && ((use.roles & analysis::role::kSignalsHost) != 0 || use.is_partly_known()))
+    add(work, use.allocation, use.allocation->base, use.allocation->end(), use.writes());
+  else if (use.begin < use.end)
+    add(work, use.allocation, use.begin, use.end, use.writes());
+  steps_left_ = std::min(steps_left_ + kStepsForEachRange, kMostSteps);
+}
+
 void PageProtection::protect_uses(const WorkRef& work) {
   for (const Use& use : work->uses) {
     if (!enabled_ || !can_protect(*use.allocation)) continue;
-    // To work out a foreseen use narrows it. One that may set a flag is watched in the whole allocation.
-    const bool is_whole = use.launch && ((use.roles & analysis::role::kSignalsHost) != 0 || use.is_partly_known());
-    if (is_whole)
-      add(work, use.allocation, use.allocation->base, use.allocation->end(), use.writes());
-    else if (use.begin < use.end)
-      add(work, use.allocation, use.begin, use.end, use.writes());
-    steps_left_ = std::min(steps_left_ + kStepsForEachRange, kMostSteps);
+    if (protects_managed_ || use.allocation->memory != Memory::kManaged) {
+      protect_use(work, use);
+    } else if (managed_work_.empty() || managed_work_.back() != work) {
+      managed_work_.push_back(work);
+      has_managed_work_ = true;
+    }
   }
+}
+
+std::vector<WorkRef> PageProtection::take_managed_work() {
+  has_managed_work_ = false;
+  return std::exchange(managed_work_, {});
+}
+
+void PageProtection::protect_managed_uses(const WorkRef& work) {
+  for (const Use& use : work->uses)
+    if (enabled_ && use.allocation->memory == Memory::kManaged && can_protect(*use.allocation)) protect_use(work, use);
+}
+
+void PageProtection::release_managed() {
+  release_if([](const Range& range) { return range.allocation->memory == Memory::kManaged; });
 }
 
 void PageProtection::protect_whole(const WorkRef& work, const AllocationRef& allocation) {

@@ -32,7 +32,7 @@ class PageProtection {
 
   explicit PageProtection(const device::Capabilities& device) : protects_managed_(device.can_protect_managed_memory) {}
 
-  // Pinned and registered memory, and managed memory if the device allows. Needs no lock.
+  // Pinned, registered and managed memory. Needs no lock.
   bool can_protect(const Allocation& allocation) const;
   static Address page_of(Address address);
 
@@ -40,8 +40,13 @@ class PageProtection {
   // Unprotects everything for the rest of the run.
   void disable();
 
-  // For work whose uses are known.
+  // For work whose uses are known. Where the device cannot bear it, managed memory is left to ManagedWatch, which the
+  // next four are for. The first of them needs no lock.
   void protect_uses(const WorkRef& work);
+  bool has_managed_work() const { return has_managed_work_.load(std::memory_order_relaxed); }
+  std::vector<WorkRef> take_managed_work();
+  void protect_managed_uses(const WorkRef& work);
+  void release_managed();
   // For a kernel that has yet to run.
   void protect_whole(const WorkRef& work, const AllocationRef& allocation);
   // Drops the ranges of the work that `finished` covers, and unprotects the pages that are in no other range.
@@ -83,6 +88,7 @@ class PageProtection {
 
   // The pages that are the allocation's alone.
   Span own_pages(const Allocation& allocation);
+  void protect_use(const WorkRef& work, const Use& use);
   void add(const WorkRef& work, const AllocationRef& allocation, Address begin, Address end, bool denies_reads);
   void make_room();
   void merge_ranges();
@@ -97,8 +103,9 @@ class PageProtection {
   std::vector<Span> lent_;                                // whole pages, rising
   absl::flat_hash_set<Sequence> lent_allocations_;        // by their `allocated`
   absl::flat_hash_map<Sequence, Span> registered_pages_;  // the same
+  std::vector<WorkRef> managed_work_;
   ProtectedPages published_;
-  std::atomic<bool> has_new_registered_ = false, has_missed_accesses_ = false;
+  std::atomic<bool> has_managed_work_ = false, has_new_registered_ = false, has_missed_accesses_ = false;
 };
 
 }  // namespace cuvet::check
