@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
+include(cmake/toolchain.cmake)
 project(cuvet VERSION 0.1.0 DESCRIPTION "Memory checker and CPU device for CUDA programs" LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -23,6 +24,7 @@ foreach(part arch base api report host ptx analysis instrument check blas gpu cp
 endforeach()
 
 if(CUVET_TESTS)
+  set_directory_properties(PROPERTIES LINK_OPTIONS "${sanitizer_flags}")
   enable_testing()
   add_subdirectory(tests)
 endif()

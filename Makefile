@@ -11,7 +11,7 @@ ROOT := $(shell realpath -m "$(BUILD)")
 PYTHON := "$(ROOT)/venv/bin/python"
 PYTEST := $(PYTHON) -m pytest -n $(JOBS) --dist worksteal
 export CUVET_BUILD := $(ROOT)
-export PATH := $(ROOT)/cuda/bin:$(PATH):/usr/local/cuda/bin
+export PATH := $(ROOT)/toolchain/first:$(ROOT)/cuda/bin:$(PATH):/usr/local/cuda/bin:$(ROOT)/toolchain/bin
 export LD_LIBRARY_PATH := $(ROOT)/cuda/lib$(if $(LD_LIBRARY_PATH),:$(LD_LIBRARY_PATH))
 # CMake loses the library folder of an nvcc whose path has a space, so the linker is told of it too.
 export LIBRARY_PATH := $(ROOT)/cuda/lib$(if $(LIBRARY_PATH),:$(LIBRARY_PATH))
@@ -20,7 +20,7 @@ export LIBRARY_PATH := $(ROOT)/cuda/lib$(if $(LIBRARY_PATH),:$(LIBRARY_PATH))
 configure = umask go-w; cmake -S . -B "$(1)" -G Ninja -DCMAKE_UNITY_BUILD=ON --log-level=WARNING $(2)
 compile = umask go-w; cmake --build "$(1)" -j $(JOBS) --target $(2)
 
-.PHONY: all demo test test-clone gpu-bundle bless bench lint format fuzz fuzzers tsan install package clean
+.PHONY: all demo test test-clone test-packages gpu-bundle bless bench lint format fuzz fuzzers tsan install package clean
 .NOTPARALLEL:
 
 all:
@@ -31,11 +31,12 @@ all:
 demo: all
 	@examples/demo.sh "$(ROOT)/bin/cuvet"
 
-test: all fuzzers
+test: all
 	@$(SETUP) test
 	@$(call compile,$(BUILD),unit_tests)
 	ctest --test-dir "$(BUILD)" -j $(JOBS) --output-on-failure
-	ctest --test-dir "$(BUILD)/fuzz" -j $(JOBS) --output-on-failure -L fuzz
+	@if [ -d "$(BUILD)/toolchain" ]; then echo "The fuzz targets need the system's clang and libraries, and are skipped."; \
+	  else $(MAKE) --no-print-directory fuzzers && ctest --test-dir "$(BUILD)/fuzz" -j $(JOBS) --output-on-failure -L fuzz; fi
 	$(PYTEST)
 
 test-clone: all
@@ -84,9 +85,19 @@ tsan:
 install: all
 	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
 
-package: all
+package:
+ifneq ($(shell command -v micromamba || command -v mamba || command -v conda),)
+	scripts/package.sh "$(ROOT)"
+else
+	@echo "Without micromamba or conda there is no wheel, and the packages need a system as new as this one."
+	@$(MAKE) --no-print-directory all
 	@$(SETUP) package
 	cd "$(BUILD)" && cpack
+endif
+
+test-packages: package
+	@$(SETUP) test-packages
+	$(PYTHON) -m pytest -m packages
 
 clean:
 	@$(call compile,$(BUILD),clean)

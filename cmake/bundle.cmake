@@ -1,5 +1,5 @@
-# Run by CPack on the staged files. The tarball gets a copy of each library that cuvet needs, with its licence, except
-# for the C and C++ runtimes, which must be the ones that the checked program uses.
+# Run by CPack on a build that is not the portable one. The tarball gets a copy of each library that cuvet needs, with its
+# licence, except for the C and C++ runtimes, which must be the ones that the checked program uses.
 set(root ${CPACK_TEMPORARY_INSTALL_DIRECTORY}${CPACK_PACKAGING_INSTALL_PREFIX})
 cmake_path(NORMAL_PATH root)
 file(GLOB libraries ${root}/lib/cuvet/*.so)

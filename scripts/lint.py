@@ -15,7 +15,7 @@ from layers import layering_faults
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("CUVET_BUILD", ROOT / "build"))
-PYTHON_FOLDERS = ["src", "scripts", "bench", "tests"]
+PYTHON_FOLDERS = ["src", "scripts", "bench", "tests", "packaging"]
 # These take the addresses of CUDA's functions, which the headers of some of their folders overload.
 CHECKED_BY_FOLDER = {"cuvet-preload.dir", "cuvet-cpu.dir"}
 
@@ -61,7 +61,7 @@ def format_commands() -> list[list[str]]:
 
 
 def commands() -> list[list[str]]:
-    typed = files("src/**/*.py", "scripts/*.py", "bench/**/*.py", "tests/e2e/harness.py")
+    typed = files("src/**/*.py", "scripts/*.py", "packaging/**/*.py", "bench/**/*.py", "tests/e2e/harness.py")
     python = [sys.executable, "-m"]
     return [
         ["clang-format-19", "--dry-run", "--Werror", "--ferror-limit=1", *cpp_files()],

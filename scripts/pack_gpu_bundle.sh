@@ -16,7 +16,7 @@ fi
 rm -rf "$bundle"
 mkdir -p "$bundle"/{bin,lib/cuvet,tests/prebuilt,tests/runtime}
 cp "$build/bin/cuvet" "$bundle/bin"
-cp "$build"/lib/cuvet/{libcuvet.so,libcuvet-fortran*.a} "$bundle/lib/cuvet"
+cp -r "$build"/lib/cuvet/{libcuvet.so,libcuvet-fortran*.a,python} "$bundle/lib/cuvet"
 cp "$build/tests/cublas_exerciser" "$bundle/tests"
 strip --strip-debug "$bundle"/{bin/cuvet,lib/cuvet/libcuvet.so,tests/cublas_exerciser}
 cmake -DCPACK_GENERATOR=TGZ -DCPACK_TEMPORARY_INSTALL_DIRECTORY="$bundle" -P cmake/bundle.cmake

@@ -1,12 +1,14 @@
 #!/usr/bin/env bash
-# Installs what the named goals (build, test, lint, bench, package) lack, and says what it installs.
+# Installs what the named goals lack, and says what it installs. The last lines list the goals.
 #
-# System packages come from apt, under Debian 12's names. Everything else goes into the build folder: NVIDIA's
-# own wheels if the machine has no CUDA 13 toolkit, Python's tools, and other toolkits for the tests.
+# System packages come from apt, under Debian 12's names. Where apt cannot give what the build needs, all of that comes
+# from conda-forge, and the build is the portable one. Everything else goes into the build folder too: NVIDIA's own
+# wheels if the machine has no CUDA 13 toolkit, Python's tools, and other toolkits for the tests.
 set -euo pipefail
 
 scripts=$(dirname "$(realpath "$0")")
 build=${CUVET_BUILD:-$scripts/../build}
+conda=$(command -v micromamba mamba conda | head -n 1) || true
 
 declare -A packages=(
   [build]="g++ gfortran cmake ninja-build pkg-config python3 python3-venv llvm-19-dev libdw-dev libelf-dev libzstd-dev
@@ -15,31 +17,93 @@ declare -A packages=(
   [package]="dpkg-dev file patchelf"
   [test]="clang-19 libclang-rt-19-dev gdb git man-db openmpi-bin libopenmpi-dev libjemalloc2 libblas-test libblas-dev
           dpkg-dev file patchelf"
+  [test-packages]="g++ gfortran git debootstrap"
   [lint]="clang-format-19 clang-tidy-22 git"
   [bench]="pocl-opencl-icd oclgrind"
 )
 
 say() { echo "setup: $*" >&2; }
 
-install_packages() {
-  local name missing=() as_root=()
-  if ! command -v apt-get >/dev/null; then
-    say "this system has no apt; make sure that it has the likes of:" "$@"
-    return
-  fi
-  local installed
-  installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n')
+# Prints those of the named packages that are not installed.
+missing_packages() {
+  local name installed
+  installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' 2>/dev/null || true)
   for name in "$@"; do
-    grep -qxF "installed $name" <<<"$installed" || missing+=("$name")
+    grep -qxF "installed $name" <<<"$installed" || echo "$name"
   done
-  ((${#missing[@]})) || return 0
-  say "installing with apt: ${missing[*]}"
-  if ((EUID)); then
-    command -v sudo >/dev/null || { say "that needs root, and there is no sudo: ask for those packages"; exit 1; }
-    as_root=(sudo)
+}
+
+apt_get() {
+  local as_root=()
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@"
+}
+
+can_use_apt() {
+  command -v apt-get >/dev/null && { ((EUID == 0)) || command -v sudo >/dev/null; } || return 1
+  [[ ${apt_is_updated-} ]] || apt_get update || return 1
+  apt_is_updated=1
+}
+
+install_packages() {
+  local name offered=() absent=()
+  for name in $(missing_packages "$@"); do
+    if can_use_apt && apt-get -s install "$name" &>/dev/null; then offered+=("$name"); else absent+=("$name"); fi
+  done
+  ((${#absent[@]} == 0)) || say "these cannot be installed here; make sure that you have their likes: ${absent[*]}"
+  ((${#offered[@]})) || return 0
+  say "installing with apt: ${offered[*]}"
+  apt_get install -y --no-install-recommends "${offered[@]}"
+}
+
+# conda_create FOLDER SPECIFICATION...
+conda_create() {
+  "$conda" create --quiet --yes --override-channels --channel conda-forge --prefix "$@" >/dev/null
+}
+
+install_toolchain() {
+  local folder=$build/toolchain specifications tool
+  export PATH=$folder/first:$PATH
+  cmp -s "$scripts/toolchain.txt" "$folder/toolchain.txt" && return
+  say "installing the compilers and libraries of scripts/toolchain.txt from conda-forge into $folder"
+  rm -rf "$folder"
+  mapfile -t specifications < <(grep -v '^#' "$scripts/toolchain.txt")
+  conda_create "$folder" "${specifications[@]}"
+  # Its linker would put the folder's own path into every file.
+  sed -i -E 's/%\{!static:-rpath [^}]*\}//' "$folder"/lib/gcc/*/*/*specs
+  # Only these come before the system's programs of the same names.
+  mkdir "$folder/first"
+  for tool in cmake cpack ctest ninja python3; do ln -s "../bin/$tool" "$folder/first"; done
+  python3 "$scripts/collect_licences.py" "$folder"
+  cp "$scripts/toolchain.txt" "$folder/"
+}
+
+# With "installed", what apt could install does not count.
+system_can_build() {
+  local names
+  read -rd '' -a names <<<"${packages[build]}" || true
+  [[ -z $(missing_packages "${names[@]}") ]] || { [[ $1 != installed ]] && can_use_apt; } || return 1
+  apt-get -s satisfy 'cmake (>= 3.25)' 'g++ (>= 4:12)' "${names[@]}" &>/dev/null
+}
+
+# A build folder keeps the choice that was made for it first.
+install_build_tools() {
+  if [[ -d $build/toolchain ]]; then
+    install_toolchain
+  elif [[ -f $build/build.ninja ]] || system_can_build "$1"; then
+    [[ $1 == installed ]] || install_packages ${packages[build]}
+  elif [[ $conda ]]; then
+    install_toolchain
+  else
+    say "this system's packages do not give all that the build needs. With micromamba or conda in PATH, it would"
+    say "come from conda-forge. Without them, make sure that you have the likes of:" ${packages[build]}
   fi
-  "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+install_packaging_tools() {
+  [[ $conda ]] || { say "the packages are built with conda-forge's compilers: put micromamba or conda in PATH"; exit 1; }
+  install_toolchain
+  pip -r "$scripts/packaging.txt"
 }
 
 pip() {
@@ -84,27 +148,26 @@ install_cuda_wheels() {
 
 install_cuda_12() {
   [[ -f $build/cuda-12/.complete ]] && return
-  if ! command -v micromamba >/dev/null; then
-    say "micromamba is not in PATH, so the tests with CUDA 12 and clang's CUDA mode will be skipped"
+  if [[ -z $conda ]]; then
+    say "neither micromamba nor conda is in PATH, so the tests with CUDA 12 and clang's CUDA mode will be skipped"
     return
   fi
   say "installing CUDA 12.9 from conda-forge into $build/cuda-12"
-  micromamba create --quiet --yes --prefix "$build/cuda-12" --channel conda-forge cuda-version=12.9 cuda-nvcc-impl \
-    cuda-cudart-dev cuda-cudart-static cuda-cccl libcublas-dev libcurand-dev >/dev/null
+  conda_create "$build/cuda-12" cuda-version=12.9 cuda-nvcc-impl \
+    cuda-cudart-dev cuda-cudart-static cuda-cccl libcublas-dev libcurand-dev
   touch "$build/cuda-12/.complete"
 }
 
 install_pythons() {
   local version
-  if ! command -v micromamba >/dev/null; then
-    say "micromamba is not in PATH, so Python's frames will be tested in this machine's version alone"
+  if [[ -z $conda ]]; then
+    say "neither micromamba nor conda is in PATH, so Python's frames will be tested in this machine's version alone"
     return
   fi
   for version in 3.10 3.11 3.12 3.13 3.14; do
     [[ -f $build/pythons/$version/.complete ]] && continue
     say "installing Python $version from conda-forge into $build/pythons"
-    micromamba create --quiet --yes --no-pyc --prefix "$build/pythons/$version" --channel conda-forge \
-      "python=$version" >/dev/null
+    conda_create "$build/pythons/$version" "python=$version"
     touch "$build/pythons/$version/.complete"
   done
 }
@@ -121,16 +184,13 @@ install_cuda_headers() {
 }
 
 mkdir -p "$build"
-wanted=()
-for goal in "$@"; do
-  read -rd '' -a names <<<"${packages[$goal]}" || true
-  wanted+=("${names[@]}")
-done
-install_packages "${wanted[@]}"
 for goal in "$@"; do
   case $goal in
-    build) install_cuda_wheels ;;
-    test) install_python_tools; install_cuda_headers; install_cuda_12; install_pythons ;;
-    lint | bench) install_python_tools ;;
+    build) install_build_tools offered; install_cuda_wheels ;;
+    wheel) install_build_tools installed; install_cuda_wheels ;;  # pip's builds leave the system alone
+    portable) install_packaging_tools; install_cuda_wheels ;;
+    test) install_packages ${packages[test]}; install_python_tools; install_cuda_headers; install_cuda_12; install_pythons ;;
+    package) install_packages ${packages[package]} ;;
+    lint | bench | test-packages) install_packages ${packages[$goal]}; install_python_tools ;;
   esac
 done

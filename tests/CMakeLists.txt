@@ -1,5 +1,6 @@
 # Unit tests: one GoogleTest program for each folder of unit/. End-to-end tests are in e2e/ and run under pytest.
 find_package(GTest REQUIRED)
+set(CMAKE_BUILD_RPATH ${CUVET_TEST_RUN_PATH})
 add_custom_target(unit_tests)
 add_custom_target(concurrent_tests)
 

@@ -58,12 +58,17 @@ void add_matches(std::vector<Path>& folders, const Path& root, const char* patte
   globfree(&found);
 }
 
-std::vector<Path> toolkit_roots(const Path& own_root = {}) {
+std::vector<Path> toolkit_roots(const Path& prefix = {}) {
   std::vector<Path> roots;
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"})
     if (const char* root = std::getenv(variable); root && *root == '/') roots.emplace_back(root);
   for (const Path& nvcc : nvccs_in_path()) roots.push_back(root_of_nvcc(nvcc));
-  if (!own_root.empty()) roots.push_back(own_root);
+  if (!prefix.empty()) roots.push_back(prefix / "cuda");
+  // NVIDIA's wheels: beside cuvet's own, wherever pip put that, or in the active environment.
+  const char* const environment = std::getenv("VIRTUAL_ENV");
+  for (const Path& root : {prefix, Path(environment ? environment : "")})
+    for (const char* pattern : {"lib*/python3*/*-packages/nvidia/cu13", "nvidia/cu13"})
+      if (root.is_absolute()) add_matches(roots, root, pattern);
   add_matches(roots, "/usr/local", "cuda*");
   // On another machine, anybody may have made a folder of that name.
   if (struct stat status{};
@@ -75,7 +80,7 @@ std::vector<Path> toolkit_roots(const Path& own_root = {}) {
 Toolkit toolkit_of(const Path& nvcc) {
   const Path root = root_of_nvcc(nvcc);
   for (const Path& folder : library_folders(root))
-    if (is_safe_to_use(folder / "libcudart.so")) return {nvcc, folder};
+    if (is_safe_to_use(folder / "libcudart.so") || is_safe_to_use(folder / "libcudart.so.13")) return {nvcc, folder};
   return {nvcc, {}};
 }
 
@@ -95,9 +100,9 @@ std::vector<Path> find_toolkit_libraries(std::string_view soname, const char* be
   return files;
 }
 
-std::optional<Toolkit> find_toolkit(const Path& own_root) {
+std::optional<Toolkit> find_toolkit(const Path& prefix) {
   if (const std::vector<Path> in_path = nvccs_in_path(); !in_path.empty()) return toolkit_of(in_path.front());
-  for (const Path& root : toolkit_roots(own_root))
+  for (const Path& root : toolkit_roots(prefix))
     if (const Path nvcc = root / "bin/nvcc"; is_usable_nvcc(nvcc)) return toolkit_of(nvcc);
   return std::nullopt;
 }

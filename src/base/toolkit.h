@@ -21,7 +21,7 @@ struct Toolkit {
   std::filesystem::path libraries;  // empty if they are where the linker looks anyway, as a distribution's are
 };
 
-// Here PATH comes first, as it does in the shell. `own_root` is a toolkit that came with cuvet.
-std::optional<Toolkit> find_toolkit(const std::filesystem::path& own_root);
+// Here PATH comes first, as it does in the shell. `prefix` is the folder that cuvet is installed in.
+std::optional<Toolkit> find_toolkit(const std::filesystem::path& prefix);
 
 }  // namespace cuvet::base

@@ -133,7 +133,7 @@ class Build {
     const std::optional<Toolkit> toolkit = find_toolkit();
     if (!toolkit)
       throw Failure{"compiling needs nvcc, which is not in PATH",
-                    "install the CUDA toolkit (it needs no GPU), or set CUDA_HOME"};
+                    "install the CUDA toolkit (it needs no GPU) or the extra `cuvet[nvcc]`, or set CUDA_HOME"};
     toolkit_ = *toolkit;
   }
 
@@ -214,12 +214,27 @@ class Build {
     return flag == "-cpp" || (flag.starts_with("-f") && !is_for_nvcc);
   }
 
+  // NVIDIA's wheels have only the names with a version, and in a folder that their nvcc does not search.
+  Path folder_to_link_from() const {
+    if (toolkit_.libraries.empty() || std::filesystem::exists(toolkit_.libraries / "libcudart.so"))
+      return toolkit_.libraries;
+    Path links = folder_ / "libraries";
+    std::filesystem::create_directory(links);
+    for (const Path& file : std::filesystem::directory_iterator(toolkit_.libraries)) {
+      std::string name = file.filename();
+      if (const size_t version = name.find(".so."); version != name.npos) name.resize(version + std::strlen(".so"));
+      if (!std::filesystem::is_symlink(links / name)) std::filesystem::create_symlink(file, links / name);
+    }
+    return links;
+  }
+
   Words libraries() {
     Words words{"-Xlinker", "--as-needed"};
+    const Path linkable = folder_to_link_from();
+    if (linkable != toolkit_.libraries) words.push_back("-L" + linkable.string());
     if (has_fortran_) words.insert(words.end(), {fortran_archive(false), "-lgfortran"});
     for (const api::Library& library : api::kLibraries)
-      if (library.linked &&
-          (toolkit_.libraries.empty() || access((toolkit_.libraries / library.file_name()).c_str(), F_OK) == 0))
+      if (library.linked && (toolkit_.libraries.empty() || access((linkable / library.file_name()).c_str(), F_OK) == 0))
         words.push_back(fmt::format("-l{}", library.stem));
     words.insert(words.end(), implied_.begin(), implied_.end());
     if (access((toolkit_.libraries / "stubs/libcuda.so").c_str(), F_OK) == 0)

@@ -59,8 +59,9 @@ std::string nvcc_release(const Path& nvcc) {
 std::string toolkit_line() {
   if (const std::optional<Toolkit> toolkit = find_toolkit())
     return present("toolkit", fmt::format("{}, {}", nvcc_release(toolkit->nvcc), toolkit->nvcc.string()));
-  return lacking("toolkit", "nvcc is not in PATH",
-                 "needed only to build programs: install the CUDA toolkit, or set CUDA_HOME");
+  return lacking(
+      "toolkit", "nvcc is not in PATH",
+      "needed only to build programs: install the CUDA toolkit or the extra `cuvet[nvcc]`, or set CUDA_HOME");
 }
 
 std::string tool_line(const std::string& tool, std::string_view use) {

@@ -65,7 +65,7 @@ GpuProbe probe_gpu() {
   return {false, "the NVIDIA driver crashes or hangs when it is asked for a device"};
 }
 
-std::optional<Toolkit> find_toolkit() { return base::find_toolkit(installation_root() / "cuda"); }
+std::optional<Toolkit> find_toolkit() { return base::find_toolkit(installation_root()); }
 
 Path fortran_archive(bool thunking) {
   return plain_alias(library_folder()) / (thunking ? "libcuvet-fortran-thunking.a" : "libcuvet-fortran.a");
@@ -74,9 +74,15 @@ Path fortran_archive(bool thunking) {
 Words fortran_flags(bool thunking) {
   const Path archive = fortran_archive(thunking);
   Words flags{"-I" + (archive.parent_path() / "fortran").string(), archive};
-  if (const std::optional<Toolkit> toolkit = find_toolkit(); toolkit && !toolkit->libraries.empty())
-    flags.insert(flags.end(), {"-L" + toolkit->libraries.string(), "-Wl,-rpath," + toolkit->libraries.string()});
-  flags.insert(flags.end(), {"-lcublas", "-lcudart", "-lstdc++"});
+  const std::optional<Toolkit> toolkit = find_toolkit();
+  const Path folder = toolkit ? toolkit->libraries : Path();
+  if (!folder.empty()) flags.insert(flags.end(), {"-L" + folder.string(), "-Wl,-rpath," + folder.string()});
+  for (const api::Library& library : {api::library(api::Api::kCublas), api::library(api::Api::kRuntime)}) {
+    // NVIDIA's wheels have only the names with a version.
+    const bool has_plain_name = folder.empty() || std::filesystem::exists(folder / library.file_name());
+    flags.push_back(has_plain_name ? fmt::format("-l{}", library.stem) : "-l:" + library.soname(api::kNewestToolkit));
+  }
+  flags.insert(flags.end(), {"-ldl", "-lstdc++"});
   return flags;
 }
 

@@ -24,7 +24,7 @@ GpuProbe probe_gpu();
 
 using base::Toolkit;
 
-// Besides the usual places, it may be in the build folder that `make` filled.
+// Besides the usual places, it may be in the build folder that `make` filled, or among the wheels beside cuvet's.
 std::optional<Toolkit> find_toolkit();
 
 // What a Fortran program links: the binding, cuBLAS and the runtime.

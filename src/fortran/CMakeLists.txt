@@ -16,6 +16,13 @@ endfunction()
 cuvet_fortran_library(cuvet_fortran cuvet-fortran direct.cpp)
 cuvet_fortran_library(cuvet_fortran_thunking cuvet-fortran-thunking thunking.cpp)
 
+# Programs link them with their own C++ runtime, and before GCC 11 that lacks the first of these two functions.
+if(CUVET_TOOLCHAIN)
+  foreach(target cuvet_fortran cuvet_fortran_thunking cuvet_fortran_objects cuvet_blas_objects)
+    target_compile_definitions(${target} PRIVATE __throw_bad_array_new_length=__throw_bad_alloc)
+  endforeach()
+endif()
+
 # The cuvet_blas module is built on the first form. Only the compiler that made a .mod file can read it.
 find_program(CUVET_GFORTRAN gfortran)
 if(CUVET_GFORTRAN)

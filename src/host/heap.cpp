@@ -159,7 +159,11 @@ namespace {
 constinit uintptr_t first_break = UINTPTR_MAX;
 
 // The C++ library has made its first allocations by now, so the break is up by what the allocator holds.
-[[gnu::constructor]] void note_first_break() { first_break = reinterpret_cast<uintptr_t>(sbrk(0)) - mallinfo2().arena; }
+// glibc 2.28 has no mallinfo2.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+[[gnu::constructor]] void note_first_break() { first_break = reinterpret_cast<uintptr_t>(sbrk(0)) - mallinfo().arena; }
+#pragma GCC diagnostic pop
 
 }  // namespace
 

@@ -11,6 +11,7 @@
 #include <map>
 #include <utility>
 
+#include "base/old_libc.h"
 #include "base/own_stack.h"
 #include "host/dwarf/layout.h"
 #include "host/mapping.h"
@@ -340,8 +341,7 @@ Object blame_overrun(const Object& object, uintptr_t end) {
 }
 
 bool is_within_string_literal(uintptr_t address, size_t size_bytes) {
-  dl_find_object module;
-  return _dl_find_object(reinterpret_cast<void*>(address), &module) == 0 && size_bytes != 0 && is_read_only(address) &&
+  return base::loaded_module_at(reinterpret_cast<void*>(address)).path && size_bytes != 0 && is_read_only(address) &&
          std::memchr(reinterpret_cast<const void*>(address), 0, size_bytes - 1) == nullptr;
 }
 

@@ -1,5 +1,6 @@
 // The folder's lock, and the stacks of threads.
 #include "host/process.h"
+#include "base/old_libc.h"
 
 #include <link.h>
 #include <pthread.h>
@@ -42,7 +43,8 @@ const StackExtent& thread_stack() {
     own_stack = {reinterpret_cast<uintptr_t>(low), reinterpret_cast<uintptr_t>(low) + size_bytes, size_bytes};
   }
   // The main thread's limit also pays for the arguments and the environment.
-  if (rlimit limit{}; gettid() == getpid() && getrlimit(RLIMIT_STACK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+  if (rlimit limit{};
+      base::thread_id() == getpid() && getrlimit(RLIMIT_STACK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
     own_stack.limit_bytes = limit.rlim_cur;
   errno = saved_errno;
   return own_stack;

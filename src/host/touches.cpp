@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/old_libc.h"
 #include "host/mapping.h"
 
 namespace cuvet::host {
@@ -14,7 +15,7 @@ void forget_touches(uintptr_t address, size_t size_bytes) {
   void* const pages = reinterpret_cast<void*>(address);
   // Different advice makes it a separate mapping, so the kernel does not map its pages around a fault in a neighbour.
   madvise(pages, size_bytes, MADV_RANDOM);
-  if (madvise(pages, size_bytes, MADV_POPULATE_WRITE) == 0) madvise(pages, size_bytes, MADV_DONTNEED);
+  if (madvise(pages, size_bytes, base::kPopulateForWriting) == 0) madvise(pages, size_bytes, MADV_DONTNEED);
 }
 
 // A page that has been swapped out leaves the tables too, so each must still be in memory.

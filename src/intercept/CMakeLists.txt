@@ -35,6 +35,10 @@ foreach(soname ${CUVET_CHECKED_SONAMES})
   target_link_options(${shim} PRIVATE -nostdlib LINKER:-soname,${soname} LINKER:--no-as-needed
                       LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/${soname}.map $<TARGET_FILE:cuvet-preload>)
   add_dependencies(${shim} cuvet-preload)
+  if(CUVET_TOOLCHAIN)
+    # auditwheel must be able to follow that.
+    set_target_properties(${shim} PROPERTIES BUILD_RPATH $ORIGIN/..)
+  endif()
   list(APPEND shims ${shim})
 endforeach()
 add_custom_target(cuvet-shims DEPENDS ${shims})

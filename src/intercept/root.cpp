@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <unwind.h>
 
 #include <cerrno>
 #include <cstdlib>
@@ -97,6 +98,8 @@ void close_root(int status, void*) {
 [[gnu::constructor]] void on_load() {
   const OwnCode own;
   pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+  // The portable build has an unwinder of its own, which must have run once before it can serve the program's.
+  _Unwind_Backtrace([](_Unwind_Context*, void*) { return _URC_END_OF_STACK; }, nullptr);
   follow_sanitizer_allocator();
   if (report::settings().checks == report::Checks::kAll) host::start_marking_unwritten();
   finish_startup();

@@ -1,6 +1,8 @@
 """Fixtures for the end-to-end tests: both devices, and golden files."""
 
 import resource
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -70,6 +72,14 @@ def device(request):
 def gpu(request):
     """Runs a test of the GPU back end on the stand-in, and on a GPU if there is one."""
     return request.param
+
+
+@pytest.fixture
+def public_folder():
+    """A folder that any user can read, with a space in its name."""
+    with tempfile.TemporaryDirectory(prefix="cuvet test ") as name:
+        Path(name).chmod(0o755)
+        yield Path(name)
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, CASES, ROOT, build
+from installed import ordinary_user, succeed
 from launcher import call
 
-NOBODY = 65534
 CORE = {
     "core-1-host-writes-device-pointer.cu": {"host-access-to-device-memory"},
     "core-2-legacy-cgemm.cu": set(),
@@ -20,12 +20,6 @@ CORE = {
     "core-4-fortran-element-size.F90": {"element-type-mismatch", "host-buffer-overrun"},
     "core-5-row-pointers-memcpy2d.cu": {"pointer-array-as-matrix"},
 }
-
-
-def succeed(*words, **options):
-    done = call(*words, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def install(folder):
@@ -49,7 +43,7 @@ def package(generator, folder):
 
 def unpack_deb(folder):
     deb = package("DEB", folder)
-    assert re.search(r"libllvm19", succeed("dpkg-deb", "--field", deb, "Depends"))
+    assert re.search(r"libc6 ", succeed("dpkg-deb", "--field", deb, "Depends"))
     database = folder / "root/var/lib/dpkg"
     (database / "updates").mkdir(parents=True)
     (database / "status").touch()
@@ -63,33 +57,26 @@ def unpack_tarball(folder):
     prefix = next(path for path in folder.iterdir() if path.is_dir()).rename(folder / "moved")
     for library in [prefix / "bin/cuvet", *prefix.glob("lib/cuvet/*.so")]:
         for name, path in re.findall(r"(\S+) => (.*) \(", succeed("ldd", library)):
-            assert path.startswith(str(prefix)) or re.match(r"lib(c|m|mvec|gcc_s|stdc\+\+)\.so", name), path
+            assert path.startswith(str(prefix)) or re.match(r"lib(c|m|mvec|dl|rt|pthread|gcc_s|stdc\+\+)\.so", name), (
+                path
+            )
     return prefix
-
-
-@pytest.fixture
-def folder():
-    with tempfile.TemporaryDirectory(prefix="cuvet test ") as name:
-        Path(name).chmod(0o755)
-        yield Path(name)
 
 
 @pytest.mark.parametrize(
     "obtain", [install, pytest.param(install_from_clone, marks=pytest.mark.clone), unpack_deb, unpack_tarball]
 )
-def test_core_cases_away_from_the_build_tree(folder, obtain):
-    prefix = obtain(folder)
+def test_core_cases_away_from_the_build_tree(public_folder, obtain):
+    prefix = obtain(public_folder)
     for part in ("share/man/man1/cuvet.1", "lib/cmake/cuvet/cuvet-config.cmake", "share/doc/cuvet/docs/findings.md"):
         assert (prefix / part).is_file()
     for binary in [prefix / "bin/cuvet", *prefix.glob("lib/cuvet/**/*.so*")]:
         for run_path in re.findall(r"R(?:UN)?PATH.*\[(.*)\]", succeed("readelf", "--dynamic", binary)):
             assert all(entry.startswith(("$ORIGIN", "/usr/lib")) for entry in run_path.split(":")), binary
 
-    home = folder / "home"
-    home.mkdir()
-    user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
-    if user:
-        os.chown(home, NOBODY, NOBODY)
+    user = ordinary_user(public_folder)
+    user["env"]["LD_DEBUG"] = "files"
+    home = user["cwd"]
     cuvet = prefix / "bin/cuvet"
     for name, kinds in CORE.items():
         program = home / Path(name).stem
@@ -97,9 +84,8 @@ def test_core_cases_away_from_the_build_tree(folder, obtain):
             shutil.copy(build(CASES / "core" / name), program)
         else:
             flags = shlex.split(succeed(cuvet, "--print-fortran-flags"))
-            succeed("gfortran", "-g", CASES / "core" / name, *flags, "-o", program, cwd=folder)
-        environment = {"HOME": str(home), "CUVET_CACHE": "", "XDG_CACHE_HOME": "", "LD_DEBUG": "files"}
-        done = call(cuvet, "--device=cpu", "--json=r.json", program, cwd=home, env=environment, **user)
+            succeed("gfortran", "-g", CASES / "core" / name, *flags, "-o", program, cwd=public_folder)
+        done = call(cuvet, "--device=cpu", "--json=r.json", program, **user)
         found = [finding["kind"] for finding in json.loads((home / "r.json").read_text())["findings"]]
         assert done.returncode == (66 if kinds else 0) and (found[0] in kinds if kinds else not found), done.stderr
         loaded = re.findall(r"calling init: (.*libcuvet.*)", done.stderr)

@@ -114,7 +114,10 @@ void report_crash(const Crash& crash) {
     finding.message = "host code runs an illegal instruction";
     finding.help = "look for a function that ends without returning its value, or a -march that this processor lacks";
   }
-  finding.message += fmt::format(" (SIG{})", sigabbrev_np(crash.signal));
+  finding.message += crash.signal == SIGSEGV  ? " (SIGSEGV)"
+                     : crash.signal == SIGBUS ? " (SIGBUS)"
+                     : crash.signal == SIGFPE ? " (SIGFPE)"
+                                              : " (SIGILL)";
   host::Stack::capture().locate(finding);
   report::add(finding);
 }

@@ -83,7 +83,10 @@ bool Queue::wait(uint64_t number, Clock::time_point deadline) {
   std::condition_variable finished;
   const auto waiter = waiters_.emplace(number, &finished);
   least_awaited_ = waiters_.begin()->first;
-  const bool reached = finished.wait_until(guard, deadline, [&] { return has_reached(number); });
+  const auto is_reached = [&] { return has_reached(number); };
+  // Built for an old glibc, wait_until converts its deadline to another clock, and the largest one overflows.
+  if (deadline == Clock::time_point::max()) finished.wait(guard, is_reached);
+  const bool reached = finished.wait_until(guard, deadline, is_reached);
   waiters_.erase(waiter);
   least_awaited_ = waiters_.empty() ? UINT64_MAX : waiters_.begin()->first;
   waiting_program_threads -= counted;

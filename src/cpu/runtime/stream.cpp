@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 
+#include "base/old_libc.h"
 #include "cpu/builtins/device_output.h"
 
 namespace cuvet::cpu::runtime {
@@ -128,7 +129,7 @@ void finish_work_at_exit() {
 // exit destroys this object before any of them runs, which makes ours the newest.
 struct ExitWatch {
   ~ExitWatch() {
-    if (gettid() == getpid() || !ever_registered.exchange(true)) std::atexit(finish_work_at_exit);
+    if (base::thread_id() == getpid() || !ever_registered.exchange(true)) std::atexit(finish_work_at_exit);
   }
   static inline std::atomic<bool> ever_registered = false;  // spares a handler for each thread that merely ends
 };

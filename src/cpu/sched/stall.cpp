@@ -17,6 +17,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/old_libc.h"
 #include "cpu/sched/grid.h"
 #include "report/demangle.h"
 
@@ -73,7 +74,7 @@ class StallList {
   bool count_round(Stall& stall, uint64_t now_ns) {
     const std::scoped_lock lock(mutex_);
     if (!std::exchange(stall.is_listed_, true)) {
-      stall.thread_ = gettid();
+      stall.thread_ = base::thread_id();
       stalls_.push_back(&stall);
       first_look_.reset();
       next_proof_ns_ = now_ns + kBetweenProofsNs;

@@ -8,6 +8,7 @@
 #include <iterator>
 
 #include "api/rows.h"
+#include "base/old_libc.h"
 #include "check/calls/checker.h"
 #include "intercept/entry.h"
 #include "intercept/launch/registry.h"
@@ -34,10 +35,8 @@ Status remember_after(const Entry& entry, const cuvet::api::Function& function, 
 void declare_users_kernel(const char* name, const void* host_function) {
   namespace report = cuvet::report;
   if (report::settings().kernel_list == report::KernelList::kNone) return;
-  dl_find_object module{};
-  if (_dl_find_object(const_cast<void*>(host_function), &module) == 0 &&
-      report::is_in_package(module.dlfo_link_map->l_name, report::settings().library_paths))
-    return;
+  const char* const module = cuvet::base::loaded_module_at(host_function).path;
+  if (module && report::is_in_package(module, report::settings().library_paths)) return;
   if (!report::is_librarys_own_kernel(name)) report::declare_kernel(name);
 }
 

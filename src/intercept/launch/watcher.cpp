@@ -30,9 +30,9 @@ constinit Watcher watcher;
 
 bool await(sem_t& semaphore, int seconds) {
   timespec deadline{};
-  clock_gettime(CLOCK_MONOTONIC, &deadline);
+  clock_gettime(CLOCK_REALTIME, &deadline);
   deadline.tv_sec += seconds;
-  while (sem_clockwait(&semaphore, CLOCK_MONOTONIC, &deadline) != 0)
+  while (sem_timedwait(&semaphore, &deadline) != 0)
     if (errno != EINTR) return false;
   return true;
 }

@@ -118,7 +118,7 @@ size_t in_whole_pages(size_t size_bytes) {
 
 Dl_info module_of_symbol(void* scope, const char* name) {
   Dl_info info{};
-  dladdr(dlsym(scope, name), &info);
+  if (!dladdr(dlsym(scope, name), &info)) dlerror();
   return info;
 }
 
@@ -130,7 +130,7 @@ bool find_whether_new_is_malloc() {
   for (const char* name : {"malloc", "free", "_Znwm", "_Znam", "_ZdlPv", "_ZdaPv", "_ZdlPvm", "_ZdaPvm"})
     if (module_of_symbol(RTLD_DEFAULT, name).dli_fbase != own.dli_fbase) return false;
   const Dl_info next_new = module_of_symbol(RTLD_NEXT, "_Znwm");
-  return next_new.dli_fbase == module_of_symbol(RTLD_NEXT, "malloc").dli_fbase ||
+  return !next_new.dli_fbase || next_new.dli_fbase == module_of_symbol(RTLD_NEXT, "malloc").dli_fbase ||
          std::strstr(next_new.dli_fname, "/libstdc++") || std::strstr(next_new.dli_fname, "/libc++");
 }
 
@@ -141,12 +141,20 @@ bool find_whether_new_is_malloc() {
   return answer.load(std::memory_order_relaxed);
 }
 
+// A C program such as Python opens its C++ runtime later, and for its modules alone. That has the new-handler.
+[[gnu::noinline]] void* new_of_opened_runtime(const char* name, size_t size_bytes) {
+  void* const runtime = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD);
+  if (!runtime) throw std::bad_alloc();
+  return reinterpret_cast<void* (*)(size_t)>(dlsym(runtime, name))(size_bytes);
+}
+
 template <Name kName>
 [[gnu::always_inline]] inline void* allocate_object(size_t size_bytes, Allocator allocator, uintptr_t caller) {
   if (new_is_malloc())
     if (void* allocation = allocate_for(caller, size_bytes))
       return noted_unwritten(allocation, size_bytes, caller, allocator);
-  return next<void*(size_t), kName>()(size_bytes);  // which calls the new-handler, and throws
+  if (auto* const programs = next<void*(size_t), kName>()) return programs(size_bytes);  // which throws if it fails
+  return new_of_opened_runtime(kName.text, size_bytes);
 }
 
 template <Name kName, class... Size>

@@ -5,6 +5,7 @@
 #include <alloca.h>
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -234,7 +235,8 @@ CUVET_EXPORT int fexecve(int descriptor, Strings arguments, Strings environment)
 
 CUVET_EXPORT int execveat(int folder, const char* path, Strings arguments, Strings environment, int flags) noexcept {
   return start_checked(ProgramFile::at(folder, path).path(), environment, [&](Strings given) {
-    return next<int(int, const char*, Strings, Strings, int), "execveat">()(folder, path, arguments, given, flags);
+    // glibc has had the function since 2.34, and it is just this.
+    return static_cast<int>(syscall(SYS_execveat, folder, path, arguments, given, flags));
   });
 }
 

@@ -11,6 +11,7 @@
 #include <csignal>
 
 #include "arch/signal_context.h"
+#include "base/old_libc.h"
 #include "check/calls/checker.h"
 #include "check/calls/statuses.h"
 #include "check/host/crashes.h"
@@ -35,16 +36,16 @@ bool is_beyond_stack(const Fault& fault) {
 
 bool is_memory_fault(const Fault& fault) { return fault.signal == SIGSEGV || fault.signal == SIGBUS; }
 
+// Found as cuvet is loaded, since a signal handler may not take the loader's lock.
+constinit base::LoadedModule libc_module;
+[[gnu::constructor]] void find_libc() { libc_module = base::loaded_module_at(gnu_get_libc_version()); }
+
 // libc looks at a string or a lock before it hands it to the kernel, so such a page must not be closed again. That does
 // not go for memcpy and its kin, which the program calls itself, and which use no stack.
 bool may_precede_system_call(const Fault& fault) {
-  dl_find_object libc{};
-  if (_dl_find_object(reinterpret_cast<void*>(&gnu_get_libc_version), &libc) != 0) return false;
-  const auto is_in_libc = [&](uintptr_t code) {
-    return code >= std::bit_cast<uintptr_t>(libc.dlfo_map_start) && code < std::bit_cast<uintptr_t>(libc.dlfo_map_end);
-  };
-  return is_in_libc(arch::program_counter(fault.registers)) &&
-         (arch::is_at_atomic_instruction(fault.registers) || is_in_libc(arch::leaf_return_address(fault.registers)));
+  return libc_module.holds(arch::program_counter(fault.registers)) &&
+         (arch::is_at_atomic_instruction(fault.registers) ||
+          libc_module.holds(arch::leaf_return_address(fault.registers)));
 }
 
 }  // namespace

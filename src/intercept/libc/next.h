@@ -11,6 +11,7 @@
 
 namespace cuvet::intercept {
 
+// Null if there is none, as for a function that this C library is too old or too new to export.
 template <class Function, Name kName>
 Function* next();
 
@@ -24,8 +25,15 @@ Function* next() {
   static_cast<void>(&kLookedUpEarly<Function, kName>);
   static constinit std::atomic<void*> cached{nullptr};
   void* function = cached.load(std::memory_order_relaxed);
-  if (!function) cached.store(function = dlsym(RTLD_NEXT, kName.text), std::memory_order_relaxed);
-  return reinterpret_cast<Function*>(function);
+  if (!function) {
+    function = dlsym(RTLD_NEXT, kName.text);
+    if (!function) {
+      dlerror();
+      function = &cached;
+    }
+    cached.store(function, std::memory_order_relaxed);
+  }
+  return function == &cached ? nullptr : reinterpret_cast<Function*>(function);
 }
 
 }  // namespace cuvet::intercept

@@ -22,6 +22,7 @@
 
 #include "arch/signal_context.h"
 #include "arch/stack_switch.h"
+#include "base/old_libc.h"
 #include "host/process.h"
 #include "intercept/launch/watcher.h"
 #include "intercept/libc/faults.h"
@@ -249,7 +250,7 @@ void handle_fault(int signal, siginfo_t* info, void* opaque) {
   if (signal == SIGTRAP && thread_faults.stepped_count) return end_step(*context);
   const bool is_fault = info->si_code > 0 && signal != SIGTRAP && signal != SIGABRT;
   const Fault fault{signal, info->si_code, reinterpret_cast<uintptr_t>(info->si_addr), context->uc_mcontext,
-                    thread_faults.is_device_thread || (__tsan_init && gettid() != getpid())};
+                    thread_faults.is_device_thread || (__tsan_init && base::thread_id() != getpid())};
   if (is_fault && signal == SIGSEGV && resumes_after_protection_fault(fault, *context)) return;
   bool explained = false;
   if (is_fault) run_reporting([&] { explained = explain_fault(fault); });

@@ -50,6 +50,21 @@ void open_for_number(const Arguments& arguments, size_t count, LentBuffers& buff
     open({a, b, c, d, e, f, g}, count, buffers);                                                                   \
     return next<SystemFunction, #name>()(a, b, c, d, e, f, g);                                                     \
   }
+// glibc has exported stat and its kin since 2.33, and before that __xstat, whose first argument is a version. Where it
+// has no function of the name, the system call does the same.
+#define CUVET_OR_SYSTEM_CALL(name, count, ...)                                                                     \
+  CUVET_EXPORT SystemFunction cuvet_hook_##name __asm__(#name);                                                    \
+  Argument cuvet_hook_##name(Argument a, Argument b, Argument c, Argument d, Argument e, Argument f, Argument g) { \
+    LentBuffers buffers;                                                                                           \
+    open_arguments({a, b, c, d, e, f, g}, count, buffers);                                                         \
+    if (auto* function = next<SystemFunction, #name>()) return function(a, b, c, d, e, f, g);                      \
+    return next<long(long, ...), "syscall">()(__VA_ARGS__);                                                        \
+  }
+#define CUVET_STAT(name, old_name, count, number)                 \
+  CUVET_OR_SYSTEM_CALL(name, count, number, a, b, c, d)           \
+  CUVET_OR_SYSTEM_CALL(name##64, count, number, a, b, c, d)       \
+  CUVET_OR_SYSTEM_CALL(old_name, (count) + 1, number, b, c, d, e) \
+  CUVET_OR_SYSTEM_CALL(old_name##64, (count) + 1, number, b, c, d, e)
 // `count`: how many arguments there are, up to the last pointer.
 #define CUVET_DIRECT(name, count) CUVET_SYSTEM_HOOK(name, count, open_arguments)
 #define CUVET_KEPT(name, count) CUVET_SYSTEM_HOOK(name, count, keep_arguments_open)
@@ -62,9 +77,9 @@ CUVET_DIRECT(getentropy, 1) CUVET_DIRECT(open, 1) CUVET_DIRECT(open64, 1) CUVET_
 CUVET_DIRECT(openat64, 2) CUVET_DIRECT(__open_2, 1) CUVET_DIRECT(__open64_2, 1) CUVET_DIRECT(creat, 1)
 CUVET_DIRECT(fopen, 1) CUVET_DIRECT(fopen64, 1) CUVET_DIRECT(access, 1) CUVET_DIRECT(mkdir, 1) CUVET_DIRECT(unlink, 1)
 CUVET_DIRECT(rename, 2) CUVET_DIRECT(remove, 1) CUVET_DIRECT(chdir, 1) CUVET_DIRECT(getcwd, 1) CUVET_DIRECT(readlink, 2)
-CUVET_DIRECT(stat, 2) CUVET_DIRECT(stat64, 2) CUVET_DIRECT(lstat, 2) CUVET_DIRECT(lstat64, 2) CUVET_DIRECT(fstat, 2)
-CUVET_DIRECT(fstat64, 2) CUVET_DIRECT(fstatat, 3) CUVET_DIRECT(fstatat64, 3) CUVET_DIRECT(statx, 5)
-CUVET_DIRECT(statfs, 2) CUVET_DIRECT(fstatfs, 2) CUVET_DIRECT(getdents64, 2) CUVET_DIRECT(ioctl, 3)
+CUVET_STAT(stat, __xstat, 2, SYS_stat) CUVET_STAT(lstat, __lxstat, 2, SYS_lstat) CUVET_STAT(fstat, __fxstat, 2, SYS_fstat)
+CUVET_STAT(fstatat, __fxstatat, 3, SYS_newfstatat) CUVET_OR_SYSTEM_CALL(getdents64, 2, SYS_getdents64, a, b, c)
+CUVET_DIRECT(statx, 5) CUVET_DIRECT(statfs, 2) CUVET_DIRECT(fstatfs, 2) CUVET_DIRECT(ioctl, 3)
 CUVET_DIRECT(fcntl, 3) CUVET_DIRECT(fcntl64, 3) CUVET_DIRECT(pipe, 1) CUVET_DIRECT(pipe2, 1) CUVET_DIRECT(poll, 1)
 CUVET_DIRECT(ppoll, 4) CUVET_DIRECT(select, 5) CUVET_DIRECT(pselect, 6) CUVET_DIRECT(epoll_ctl, 4)
 CUVET_DIRECT(epoll_wait, 2) CUVET_DIRECT(epoll_pwait, 5) CUVET_DIRECT(eventfd_read, 2) CUVET_DIRECT(socketpair, 4)

@@ -1,5 +1,4 @@
 # OpenBLAS is linked statically and hidden, so that neither it nor a BLAS of the program's own can stand in for the other.
-find_library(CUVET_OPENBLAS_ARCHIVE libopenblas.a HINTS ${openblas_LIBRARY_DIRS} REQUIRED)
 add_library(cuvet-blas SHARED)
 cuvet_sources(cuvet-blas cuvet_blas cuvet_blas_entry_points cuvet_report cuvet-cpu
               ${CUVET_OPENBLAS_ARCHIVE} Threads::Threads)

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <sys/mman.h>
 
+#include "base/old_libc.h"
 #include "base/resources.h"
 #include "cpu/runtime/entry.h"
 
@@ -78,8 +79,8 @@ uint64_t Arena::take(Side side, uint64_t size_bytes) {
     return 0;
   }
   if (bytes > kPageBytes && bytes <= kPrefaultedBytes) {
-    madvise(pointer_to(base + view_bytes_), bytes, MADV_POPULATE_WRITE);
-    madvise(pointer_to(base), bytes, MADV_POPULATE_READ);
+    madvise(pointer_to(base + view_bytes_), bytes, base::kPopulateForWriting);
+    madvise(pointer_to(base), bytes, base::kPopulateForReading);
   }
   return base;
 }

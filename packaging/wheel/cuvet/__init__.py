@@ -1,0 +1,1 @@
+"""cuvet is a command, not a library. `python -m cuvet` runs it."""
