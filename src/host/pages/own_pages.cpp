@@ -13,7 +13,8 @@ constexpr size_t kLargeAllocationBytes = 16 * arch::kPageBytes, kAbsurdAllocatio
 constexpr unsigned kPlaceBits = 9, kSmallAllocationsOfPlace = 8;
 
 constinit std::atomic<uint8_t> small_allocations_by_place[1 << kPlaceBits];
-constinit size_t (*usable_bytes_of)(void*) = nullptr;
+using UsableBytes = size_t(void*);
+constinit UsableBytes* usable_bytes_of = nullptr;
 
 }  // namespace
 

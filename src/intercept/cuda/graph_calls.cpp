@@ -48,7 +48,8 @@ template <class Parameters, class Forward>
 int change_any_node(const CallSite& at, void* executable, void* node, const Parameters* p, check::Call call,
                     Forward& forward) {
   const int status = change_node(at, executable, node, std::move(call), forward);
-  const int type = status == 0 ? static_cast<int>(p->type) : cudaGraphNodeTypeEmpty;
+  if (status != 0) return status;
+  const auto type = static_cast<int>(p->type);
   check::GraphOrder& graphs = at.checker.order->graphs;
   if (type == cudaGraphNodeTypeEventRecord) graphs.set_event(executable, node, p->eventRecord.event, true);
   if (type == cudaGraphNodeTypeWaitEvent) graphs.set_event(executable, node, p->eventWait.event, false);
