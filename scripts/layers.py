@@ -16,6 +16,7 @@ LAYERS = [
     ["device"],
     ["check/operands"],
     ["blas"],
+    ["solver", "fft"],
     ["check/state"],
     ["check/explain"],
     ["check/order"],

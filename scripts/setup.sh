@@ -12,7 +12,7 @@ conda=$(command -v micromamba mamba conda | head -n 1) || true
 
 declare -A packages=(
   [build]="g++ gfortran cmake ninja-build pkg-config python3 python3-venv llvm-19-dev libdw-dev libelf-dev libzstd-dev
-           liblz4-dev zlib1g-dev libopenblas-pthread-dev libabsl-dev libfmt-dev nlohmann-json3-dev
+           liblz4-dev zlib1g-dev libopenblas-pthread-dev libeigen3-dev libabsl-dev libfmt-dev nlohmann-json3-dev
            libgtest-dev libgmock-dev ocl-icd-opencl-dev opencl-clhpp-headers"
   [package]="dpkg-dev file patchelf"
   [test]="clang-19 libclang-rt-19-dev gdb git man-db openmpi-bin libopenmpi-dev libjemalloc2 libblas-test libblas-dev

@@ -11,6 +11,8 @@
 #include <cstdint>
 #include <span>
 
+#include "blas/types.h"
+
 namespace cuvet::blas {
 
 // An integer, an enumerator or an address. A scalar that is passed or returned by value is given by its address.
@@ -39,9 +41,6 @@ enum class Role : uint8_t {
 // Where a call keeps each of its arrays and scalars. Those with other names borrow a slot: see SLOTS in generate.py.
 enum class Slot : uint8_t { kA, kB, kC, kD, kX, kY, kAlpha, kBeta, kResult };
 inline constexpr int kSlots = 9;
-
-// The type of a `void*`, until another argument tells.
-inline constexpr auto kNoType = static_cast<cudaDataType>(63);
 
 struct Parameter {
   char name[16];

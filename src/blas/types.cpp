@@ -1,6 +1,9 @@
 // One row of facts for each element type.
 #include "blas/types.h"
 
+#include <cublas.h>
+
+#include <cstdint>
 #include <cstring>
 
 namespace cuvet::blas {

@@ -1,9 +1,14 @@
 // cuBLAS's element types as run-time values.
 #pragma once
 
-#include "blas/routine.h"
+#include <library_types.h>
+
+#include <cstddef>
 
 namespace cuvet::blas {
+
+// The type of a `void*`, until another argument tells.
+inline constexpr auto kNoType = static_cast<cudaDataType>(63);
 
 // 0 for a type that cuBLAS does not take, or whose elements are smaller than a byte.
 size_t size_of(cudaDataType type);

@@ -14,6 +14,7 @@ LIBRARIES = {
     "surroundings": ["-lcublas"],
     "lifetimes": ["-lcuda"],
     "causes": ["-lcublas"],
+    "dense": ["-lcufft", "-lcusolver"],
 }
 EXPECTATION = re.compile(r"// ([a-z]+(?:-[a-z]+)+|leak)(?: at (\w+))?: (.*)")
 # The call goes ahead after its warning, and whether it then faults depends on the kernel that cuBLAS picks.
@@ -241,11 +242,3 @@ def test_types_that_need_debug_information_are_listed(flags, listed, device):
     result = run_scenario("libraries", device=device, flags=flags)
     result.assert_clean()
     assert any("types" in entry["what"] and "-g" in entry["why"] for entry in result.unchecked) == listed
-
-
-@pytest.mark.gpu
-def test_buffer_that_an_unchecked_library_fills_raises_no_alarm():
-    result = run(build("calls/fft_then_blas.cu", flags=[*DEBUG, "-lcublas", "-lcufft"]), device="gpu")
-    result.assert_clean()
-    assert result.stdout == "ok\n"
-    assert any("cufft" in entry["what"].lower() for entry in result.unchecked), result.stderr

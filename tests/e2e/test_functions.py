@@ -22,7 +22,8 @@ ROWS = {
 }
 INCLUDE = own_include()
 INCLUDE_12 = BUILD / "cuda-12/targets/x86_64-linux/include"
-ROUTINES = set((BUILD / "src/blas/symbols.txt").read_text().split())
+BLAS_ROUTINES = set((BUILD / "src/blas/symbols.txt").read_text().split())
+ROUTINES = BLAS_ROUTINES | set((BUILD / "src/solver/symbols.txt").read_text().split())
 
 
 @functools.cache
@@ -58,7 +59,7 @@ def test_a_row_is_checked_exactly_if_it_has_an_entry_point():
     assert exported_by("libcuvet.so") == without_row | expected | dict.fromkeys(ROUTINES, "T")
 
 
-@pytest.mark.parametrize("library", ["libcuvet-cpu.so", "libcuvet-blas.so"])
+@pytest.mark.parametrize("library", ["libcuvet-cpu.so", "libcuvet-blas.so", "libcuvet-fft.so"])
 def test_the_cpu_device_has_no_function_without_a_row(library):
     assert {re.sub(r"_cuda1[12]$", "", name) for name in exported_by(library)} - ROWS.keys() - ROUTINES == set()
 
@@ -90,7 +91,7 @@ def counts_table():
     lines = []
     for library in (library for library in CHECKED_LIBRARIES if not library.partial):
         counts = Counter(row.handling for name, row in ROWS.items() if row.library == library.id and name == row.symbol)
-        checked = counts["kChecked"] + len(ROUTINES) * (library.id == "kCublas")
+        checked = counts["kChecked"] + len(BLAS_ROUTINES) * (library.id == "kCublas")
         harmless = counts["kHarmless"] + counts["kHostOnly"] + counts["kInternal"]
         lines.append(f"| {titles.get(library.id, library.stem)} | {checked} | {harmless} | {counts['kUnsupported']} |")
     return "\n".join(lines)

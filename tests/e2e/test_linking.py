@@ -3,10 +3,9 @@
 import subprocess
 
 import pytest
-from harness import CANNOT_RUN, DEBUG, TOOLKIT, TOOLKIT_LIBRARIES, build, host_program, line_of, run
+from harness import CANNOT_RUN, DEBUG, TOOLKIT_LIBRARIES, build, host_program, line_of, run
 
 COPY_LINE = line_of("linking/plugin.cu", "// COPY")
-needs_cufft = pytest.mark.skipif(not (TOOLKIT / "include/cufft.h").exists(), reason="the toolkit has no cuFFT")
 
 
 def plugin():
@@ -54,31 +53,23 @@ def test_runtime_that_is_loaded_by_path_is_redirected():
     run(program, runtime).only("double-free", line_of("linking/by_path.c", "// AGAIN"))
 
 
-@needs_cufft
-@pytest.mark.no_stand_in(reason="cuFFT needs the driver's private tables")
-def test_cufft_names_itself_on_the_cpu_and_is_unchecked_on_a_gpu(device):
+@pytest.mark.no_stand_in(reason="the program's path leads to NVIDIA's cuFFT")
+def test_library_that_the_program_finds_by_its_own_path_is_checked(device):
     result = run(libraries(), "transform", device=device)
-    if device == "cpu":
-        assert result.status == CANNOT_RUN
-        assert "cufftPlan1d" in result.stderr and f":{line_of('linking/libraries.cpp', '// PLAN')}" in result.stderr
-    else:
-        result.assert_clean()
-        assert result.stdout == "8\n" and any("cuFFT" in entry["what"] for entry in result.unchecked)
+    result.assert_clean()
+    assert (result.stdout, result.unchecked) == ("8\n", [])
 
 
-@needs_cufft
 def test_function_that_the_cpu_device_lacks_names_itself():
     result = run(libraries(), "missing")
     assert result.status == CANNOT_RUN and "`cudaGraphicsUnregisterResource`" in result.stderr
 
 
-@needs_cufft
 def test_failure_of_a_forwarded_function_is_an_api_error(device):
     line = line_of("linking/libraries.cpp", "// FAILING")
     run(libraries(), "failing", device=device).only("api-error", line, ["cudaErrorInvalidDevice"])
 
 
-@needs_cufft
 def test_driver_function_that_is_asked_for_by_name_is_checked(device):
     line = line_of("linking/libraries.cpp", "// DRIVER")
     run(libraries(), "driver_function", device=device).only("device-buffer-overrun", line, ["24", "16"])

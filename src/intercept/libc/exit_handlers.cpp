@@ -2,13 +2,19 @@
 //
 // It is loaded at the first launch, so its static objects would be destroyed before those of the program, whose
 // destructors may still launch kernels. They are never destroyed instead.
+//
+// NVIDIA's libraries free what they have kept for themselves. That is marked as none of the program's work.
 #include <link.h>
 
 #include <cstdint>
+#include <memory>
+#include <new>
 #include <span>
 #include <string_view>
 
 #include "intercept/libc/next.h"
+#include "intercept/loader/nvidia_code.h"
+#include "intercept/root.h"
 
 namespace cuvet::intercept {
 namespace {
@@ -39,10 +45,27 @@ bool belongs_to_compiler(const void* module) {
   return search.found;
 }
 
+struct LibraryDestructor {
+  void (*destroy)(void*);
+  void* object;
+};
+
+void run_library_destructor(void* data) {
+  const OwnCode own;
+  const std::unique_ptr<LibraryDestructor> destructor(static_cast<LibraryDestructor*>(data));
+  destructor->destroy(destructor->object);
+}
+
 }  // namespace
 
 CUVET_EXPORT int __cxa_atexit(void (*destroy)(void*), void* object, void* module) noexcept {
   if (module && belongs_to_compiler(module)) return 0;
+  if (const NvidiaModule* owner = nvidia_module_at(module); owner && owner->role == NvidiaModule::Role::kLibrary) {
+    if (auto* const destructor = new (std::nothrow) LibraryDestructor{destroy, object}) {
+      destroy = run_library_destructor;
+      object = destructor;
+    }
+  }
   return next<decltype(__cxa_atexit), "__cxa_atexit">()(destroy, object, module);
 }
 

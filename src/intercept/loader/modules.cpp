@@ -41,6 +41,7 @@
 #include "report/settings.h"
 #include "report/unchecked.h"
 #include "report/writer.h"
+#include "solver/routine.h"
 
 namespace cuvet::intercept {
 namespace {
@@ -50,6 +51,8 @@ std::optional<api::Api> library_of(std::string_view symbol) {
   if (const api::Function* function = api::find_function(symbol)) return function->api;
   const auto routines = blas::routines();
   if (std::ranges::find(routines, symbol, &blas::Routine::symbol) != routines.end()) return api::Api::kCublas;
+  const auto solvers = solver::routines();
+  if (std::ranges::find(solvers, symbol, &solver::Routine::symbol) != solvers.end()) return api::Api::kCusolver;
   return std::nullopt;
 }
 
@@ -130,7 +133,8 @@ class ModuleSurvey {
     for (const api::Library& library : api::kLibraries) {
       // The driver cannot be linked statically: a function of its name elsewhere is the program's own wrapper.
       if (library.api == api::Api::kDriver ? nvidias != &library : !holds(library)) continue;
-      if (library.is_checked())
+      // Only the static cuFFT has callbacks, so on a GPU its calls cannot be passed on to the shared one.
+      if (library.is_checked() && (runs_on_cpu() || library.api != api::Api::kCufft))
         redirect_library(library);
       else
         meet_unchecked_library(library);

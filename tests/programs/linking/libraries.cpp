@@ -1,4 +1,4 @@
-// Uses what cuvet does not check: cuFFT fills a buffer that cuBLAS then reads, or a function without a description runs.
+// cuFFT fills a buffer that cuBLAS then reads, or a function without a description runs.
 #include <cublas_v2.h>
 #include <cuda.h>
 #include <cuda_runtime_api.h>
@@ -13,7 +13,7 @@ void transform() {
   cudaMalloc(reinterpret_cast<void**>(&d_spectrum), sizeof impulse);
   cudaMemcpy(d_signal, impulse, sizeof impulse, cudaMemcpyHostToDevice);
   cufftHandle plan;
-  cufftPlan1d(&plan, 8, CUFFT_C2C, 1);  // PLAN
+  cufftPlan1d(&plan, 8, CUFFT_C2C, 1);
   cufftExecC2C(plan, d_signal, d_spectrum, CUFFT_FORWARD);
   cublasHandle_t blas;
   cublasCreate(&blas);

@@ -6,6 +6,7 @@
 #include <complex>
 
 #include "blas/arguments.h"
+#include "cpu/libs/cublas/precisions.h"
 
 namespace cuvet::cpu {
 
@@ -17,18 +18,6 @@ void compute_extension(const blas::Arguments& call);
 // getrf and its kin
 void compute_factorization(const blas::Arguments& call);
 void compute_matmul(const blas::Arguments& call);
-
-// Calls `visit` with a value of the C++ type of `type`.
-template <class Visit>
-void with_type(cudaDataType type, Visit visit) {
-  if (type == CUDA_R_32F) return visit(float{});
-  if (type == CUDA_R_64F) return visit(double{});
-  if (type == CUDA_C_32F) return visit(std::complex<float>{});
-  visit(std::complex<double>{});
-}
-
-template <class T>
-using RealOf = decltype(std::real(T{}));
 
 template <class T>
 T conjugate_if(bool condition, T value) {

@@ -104,10 +104,7 @@ void require_32_bit_indices(const Arguments& call) {
 
 // Tells whether there is anything to compute.
 bool prepare_to_compute(const Arguments& call) {
-  [[maybe_unused]] static const bool configured = [] {
-    openblas::openblas_set_num_threads(static_cast<int>(cuvet_cpu_settings().threads));
-    return true;
-  }();
+  openblas::use_device_threads();
   if (std::ranges::none_of(call.arrays, &Array::writes)) return false;
   require_32_bit_indices(call);
   return true;

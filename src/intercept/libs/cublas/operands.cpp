@@ -14,31 +14,12 @@
 #include "host/process.h"
 #include "host/stack.h"
 #include "intercept/entry.h"
+#include "intercept/libs/elements.h"
 #include "report/exemptions.h"
 #include "report/unchecked.h"
 
 namespace cuvet::intercept {
 namespace {
-
-check::Element element_of(cudaDataType type) {
-  using enum check::Element;
-  // clang-format off
-  switch (type) {
-    case CUDA_R_32F: return kFloat;
-    case CUDA_R_64F: return kDouble;
-    case CUDA_C_32F: return kComplexFloat;
-    case CUDA_C_64F: return kComplexDouble;
-    case CUDA_R_16F: return kHalf;
-    case CUDA_R_16BF: return kBFloat16;
-    case CUDA_C_16F: return kComplexHalf;
-    case CUDA_C_16BF: return kComplexBFloat16;
-    case CUDA_R_8I: return kInt8;
-    case CUDA_R_32I: return kInt32;
-    case CUDA_R_64I: return kInt64;
-    default: return kUntyped;
-  }
-  // clang-format on
-}
 
 // A scalar on the device may be zero, which only waiting for the stream would tell. So nothing is claimed about an
 // array that programs do leave unset in that case: an output, a null pointer, or a term of a sum.

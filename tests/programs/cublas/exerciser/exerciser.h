@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "blas/arguments.h"
+#include "numbers.h"
 
 namespace cuvet::exerciser {
 
@@ -14,32 +15,6 @@ using blas::Role;
 using blas::Routine;
 using blas::Slot;
 using blas::Word;
-using Bytes = std::vector<char>;
-
-// A complex number counts as its two parts.
-size_t part_count(const Bytes& bytes, cudaDataType type);
-double load_part(const Bytes& bytes, cudaDataType type, size_t index);
-void store_part(Bytes& bytes, cudaDataType type, size_t index, double value);
-// Multiples of 1/8 with magnitudes from 1/2 to 4, or small integers.
-Bytes make_numbers(cudaDataType type, size_t count, unsigned seed);
-// A weighted sum of what has changed.
-double digest(const Bytes& before, const Bytes& after, cudaDataType type);
-// "status" or "status/digest"
-std::string outcome(int status, double digest);
-
-// A copy of some bytes in a block of exactly their size.
-class DeviceCopy {
- public:
-  explicit DeviceCopy(const Bytes& bytes);
-  DeviceCopy(const DeviceCopy&) = delete;
-  ~DeviceCopy() { cudaFree(data_); }
-  char* data() const { return static_cast<char*>(data_); }
-  Bytes download() const;
-
- private:
-  void* data_ = nullptr;
-  size_t size_bytes_;
-};
 
 // The arguments of one call. Modes are given as enumerators, also to a legacy routine.
 class Words {

@@ -1,9 +1,11 @@
-// Test data of any element type.
+#include "numbers.h"
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
 #include <bit>
 #include <cstdio>
 #include <cstring>
-
-#include "exerciser.h"
 
 namespace cuvet::exerciser {
 namespace {

@@ -1,0 +1,6 @@
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+add_library(cuvet-fft SHARED)
+cuvet_sources(cuvet-fft cuvet_fft cuvet_base cuvet-cpu Eigen3::Eigen)
+target_compile_definitions(cuvet-fft PRIVATE EIGEN_MPL2_ONLY EIGEN_DONT_VECTORIZE)
+target_compile_options(cuvet-fft PRIVATE -fcx-limited-range)
+target_link_options(cuvet-fft PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic LINKER:--no-undefined)

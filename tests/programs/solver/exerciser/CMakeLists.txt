@@ -1,0 +1,10 @@
+# An ordinary cuSOLVER program, except that it takes the list of routines from cuvet's table.
+find_library(CUVET_CUSOLVER cusolver HINTS ${CUVET_CUDA_ROOT}/lib64 ${CUVET_CUDA_ROOT}/lib REQUIRED)
+cmake_path(GET CUVET_CUSOLVER PARENT_PATH toolkit_libraries)
+add_executable(cusolver_exerciser EXCLUDE_FROM_ALL ../../cublas/exerciser/numbers.cpp)
+cuvet_sources(cusolver_exerciser cuvet_solver cusolver cudart ${CMAKE_DL_LIBS})
+target_include_directories(cusolver_exerciser PRIVATE ../..)
+target_link_directories(cusolver_exerciser PRIVATE ${toolkit_libraries})
+target_compile_options(cusolver_exerciser PRIVATE -O0)
+set_target_properties(cusolver_exerciser PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_dependencies(unit_tests cusolver_exerciser)
