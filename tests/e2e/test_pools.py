@@ -58,8 +58,31 @@ def pools():
     )
 
 
-@pytest.mark.parametrize("scenario", MISTAKES)
-def test_a_mistake_is_found_and_its_twin_is_clean(device, scenario):
+# These are judged from the calls alone.
+ON_HOST = [
+    "copy",
+    "blas",
+    "unwritten",
+    "cleared",
+    "double-free",
+    "leak",
+    "reuse",
+    "nvtx-unwritten",
+    "map-read-only-copy",
+]
+
+
+@pytest.mark.parametrize("scenario", ON_HOST)
+def test_a_mistake_in_a_call_is_found_and_its_twin_is_clean(scenario):
+    check_both_forms("cpu", scenario)
+
+
+@pytest.mark.parametrize("scenario", [name for name in MISTAKES if name not in ON_HOST])
+def test_a_mistake_in_a_kernel_is_found_and_its_twin_is_clean(device, scenario):
+    check_both_forms(device, scenario)
+
+
+def check_both_forms(device, scenario):
     kind, marker, words = MISTAKES[scenario]
     run(pools(), scenario, "bad", device=device).only(kind, marker and line_of(POOLS, f"// {marker}-line"), words)
     correct = run(pools(), scenario, device=device)

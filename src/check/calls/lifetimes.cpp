@@ -425,6 +425,7 @@ AllocationRef find_current_allocation(const State& state, BackEnd& back_end, Add
   if (!allocation || !allocation->released) return allocation;
   // A pool keeps what is freed to it, so there the back end's answer proves nothing.
   if (allocation->stream_ordered && state.unseen_code == nullptr) return allocation;
+  if (allocation->memory == Memory::kMapped && state.reservations.is_followed(address)) return allocation;
   const bool reused =
       back_end.owner_of(address) != BackEnd::Owner::kNobody ||
       (allocation->memory != Memory::kManaged && host::accessible_bytes(address, 1, host::Permission::kRead) != 0);

@@ -36,8 +36,11 @@ def launch(to, count):
 def small():
     first, second = torch.empty(1024, device="cuda"), torch.zeros(1024, device="cuda")
     launch(first, 1024 + BAD)
-    copy_last[(1,)](Pointer(first.data_ptr() + 4096), second)
-    assert second.sum().item() == 1
+    if second.data_ptr() == first.data_ptr() + 4096:
+        copy_last[(1,)](second, second)
+        assert second.sum().item() == 1
+    else:
+        assert torch.cuda.get_allocator_backend() == "cudaMallocAsync"
 
 
 def rounded():

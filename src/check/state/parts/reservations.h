@@ -33,6 +33,14 @@ class Reservations {
     return !all || *all;
   }
 
+  // Whether the address lies in a reservation whose mappings are all known. The driver knows it even where there is
+  // none.
+  bool is_followed(size_t address) const {
+    const std::scoped_lock lock(mutex_);
+    const auto found = base::at_or_before(ends_, address);
+    return found != ends_.end() && address < found->second && !*given_up_.uniform({address, address + 1});
+  }
+
   // Widens the range to the reservations that hold its two ends.
   Span around(Span range) const {
     const std::scoped_lock lock(mutex_);
