@@ -1,6 +1,9 @@
-"""transformer.py eager|graph|compiled STEPS: trains a small transformer with AMP, and prints its figures as JSON."""
+"""transformer.py eager|graph|compiled: trains a small transformer with AMP.
 
-import json
+Once it is warm it prints the MiB in use on the device. Then, for each number that it reads, it takes that many steps
+and prints the milliseconds of the median one.
+"""
+
 import sys
 import time
 
@@ -8,7 +11,7 @@ import torch
 from torch import nn
 
 VOCABULARY, LENGTH, BATCH, WIDTH = 1000, 128, 16, 256
-MODE, STEPS = sys.argv[1], int(sys.argv[2])
+MODE = sys.argv[1]
 
 torch.manual_seed(0)
 layer = nn.TransformerEncoderLayer(WIDTH, 4, 4 * WIDTH, dropout=0.0, batch_first=True)
@@ -45,19 +48,19 @@ graph = torch.cuda.CUDAGraph()
 if MODE == "graph":
     with torch.cuda.graph(graph):
         loss = step()
-ready = time.time()
-
-seconds = []
-for _ in range(STEPS):
-    started = time.perf_counter()
-    batch.copy_(tokens, non_blocking=True)
-    if MODE == "graph":
-        graph.replay()
-    else:
-        loss = step()
-    last_loss = loss.item()
-    seconds.append(time.perf_counter() - started)
-
-assert last_loss < first_loss
 free, total = torch.cuda.mem_get_info()
-print(json.dumps({"ready": ready, "step_ms": 1000 * sorted(seconds)[STEPS // 2], "device_mib": (total - free) / 2**20}))
+print((total - free) / 2**20, flush=True)
+
+for line in sys.stdin:
+    seconds = []
+    for _ in range(int(line)):
+        started = time.perf_counter()
+        batch.copy_(tokens, non_blocking=True)
+        if MODE == "graph":
+            graph.replay()
+        else:
+            loss = step()
+        last_loss = loss.item()
+        seconds.append(time.perf_counter() - started)
+    assert last_loss < first_loss
+    print(1000 * sorted(seconds)[len(seconds) // 2], flush=True)
