@@ -25,6 +25,7 @@
 #include "intercept/libc/signals.h"
 #include "intercept/loader/modules.h"
 #include "intercept/loader/nvidia_code.h"
+#include "intercept/pools/pools.h"
 #include "report/settings.h"
 
 namespace cuvet::intercept {
@@ -92,6 +93,7 @@ void close_root(int status, void*) {
   const OwnCode own;
   if (existing_checker() && status != 0 && status != first_exit_status)
     check::report_late_call(existing_checker()->state, fmt::format("exited with status {}", status));
+  if (!inherited_allocations) list_unannotated_pools();
   if (existing_checker() && !inherited_allocations) existing_checker()->finish(status);
 }
 

@@ -21,6 +21,7 @@ MISTAKES = {
     "blas": (OVERRUN, "blas", ["`first`"]),
     "reset": (FREED, "fill", ["`second`", "cuvet_pool_reset"]),
     "unwritten": ("uninitialized-read", "unwritten", []),
+    "exported": ("uninitialized-read", "exported", []),
     "cleared": (FREED, "cleared", []),
     "double-free": ("double-free", "give-back", ["cuvet_pool_free"]),
     "leak": ("leak", None, ["256 bytes"]),
@@ -41,7 +42,7 @@ MISTAKES = {
         "fill",
         ["kernel `smooth`", "4 bytes before the start of the 400-byte allocation `pressure`"],
     ),
-    "map-overrun": (OUT_OF_BOUNDS, "fill", ["past the end of the 4194304-byte", "cuMemMap"]),
+    "map-overrun": (OUT_OF_BOUNDS, "fill", ["just past the end of the 4194304-byte", "cuMemMap"]),
     "map-freed": (FREED, "fill", ["2097152-byte", "cuMemUnmap"]),
     "map-read-only": (OUT_OF_BOUNDS, "fill", ["at offset 2097152", "is read-only", "cuMemSetAccess"]),
     "map-read-only-copy": ("invalid-argument", "protected", ["is read-only"]),
@@ -63,6 +64,7 @@ ON_HOST = [
     "copy",
     "blas",
     "unwritten",
+    "exported",
     "cleared",
     "double-free",
     "leak",
@@ -162,6 +164,20 @@ def test_a_pool_without_a_hook_is_listed(tmp_path):
     assert unseen_pools(run(c_user(), renamed)) == ["the buffers inside the pool of XLA"]
 
 
+@pytest.mark.parametrize(
+    ("flags", "is_listed"),
+    [
+        (["-DRESOURCE=pool_memory_resource"], True),
+        (["-DRESOURCE=pool_memory_resource", "-DANNOTATED"], False),
+        (["-DRESOURCE=cuda_memory_resource"], False),
+    ],
+)
+def test_rmm_is_listed_if_it_pools_without_annotations(flags, is_listed):
+    flags = ["-shared", "-fPIC", INCLUDE, *flags, *toolkit_flags()]
+    library = build("pools/framework/rmm_stand_in.cpp", compiler="g++", flags=flags, output="librmm.so")
+    assert unseen_pools(run(c_user(), library)) == ["the buffers inside the pool of RMM"] * is_listed
+
+
 def assert_findings(done, expected):
     """`expected` has the kind of each finding, and words that tell it from the others."""
     assert len(done.findings) == len(expected), done.stdout + done.stderr
@@ -186,5 +202,6 @@ def test_the_arrays_of_cupy_are_followed_in_every_thread(device):
 def test_the_tensors_of_pytorch_are_followed(setting, form):
     done = run(sys.executable, PROGRAMS / TENSORS, form, device="gpu", env={"PYTORCH_CUDA_ALLOC_CONF": setting})
     overruns = [(OUT_OF_BOUNDS, f"{4 * count} bytes") for count in (1024, 1000, 12 << 20, 555)]
-    assert_findings(done, [*overruns, (FREED, "3108 bytes")] if form == "bad" else [])
+    freed = [] if "Async" in setting else [(FREED, "3108 bytes")]
+    assert_findings(done, [*overruns, *freed] if form == "bad" else [])
     assert done.stdout == "ok\n" and not unseen_pools(done), done.stderr

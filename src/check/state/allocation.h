@@ -74,6 +74,8 @@ struct Allocation {
   // The back end has the memory back, and may have handed it to code that cuvet does not see.
   std::atomic<bool> released = false;
 
+  // It has been exported to another process, or imported from one, by an IPC handle.
+  mutable std::atomic<bool> is_shared = false;
   // The name that the program has given it, as to a View of Kokkos. It is never freed.
   mutable std::atomic<const char*> label = nullptr;
   // The program's variable that was found to hold it, if `origin` names only a helper function's.
@@ -90,6 +92,7 @@ struct Allocation {
   bool is_size_without_pitch(size_t bytes) const {
     return pitch_bytes > width_bytes && rows() > 1 && bytes == rows() * width_bytes;
   }
+  bool is_virtual_mapping() const { return memory == Memory::kMapped && !parent && !is_shared; }
   bool host_accessible() const {
     return memory == Memory::kManaged || memory == Memory::kPinned || memory == Memory::kRegistered;
   }

@@ -10,7 +10,7 @@ using device::Claim;
 // Whether a correct program may run from the allocation into a neighbour, or hold the end of one that cuvet does not
 // know.
 bool may_join_neighbours(const Allocation& allocation, const device::Capabilities& capabilities) {
-  if (allocation.memory == Memory::kRegistered) return true;
+  if (allocation.memory == Memory::kRegistered || allocation.is_virtual_mapping()) return true;
   return (allocation.symbol_name || allocation.graph_owned) && !capabilities.separates_variables;
 }
 

@@ -16,6 +16,7 @@
 #include "check/state/init/origins.h"
 #include "check/state/initialization.h"
 #include "check/state/parts/address_ranges.h"
+#include "check/state/parts/empty_parts.h"
 #include "check/state/parts/graph_parts.h"
 #include "check/state/parts/permissions.h"
 #include "check/state/parts/reservations.h"
@@ -45,6 +46,7 @@ struct State {
   Textures textures;
   Pools pools;
   GraphParts graph_parts{allocations};
+  EmptyParts empty_parts;
   AddressRanges filled_gaps;  // what has been written of a segment before a pool hands it out
   Reservations reservations;
   Permissions permissions;

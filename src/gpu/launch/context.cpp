@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <fstream>
@@ -87,6 +88,23 @@ TableEntry entry_for(const check::Bounds& bounds, const TableEntry& before) {
           follows_foreign ? device::Claim::kNone : bounds.claim,
           !bounds.is_open(),
           bounds.allocation->has_parts};
+}
+
+// Where a reservation has no mapping, an access is refused, since it would fault.
+void add_holes(std::vector<TableEntry>& entries, std::span<const check::Span> reservations) {
+  const auto known = static_cast<ptrdiff_t>(entries.size());
+  for (const check::Span reserved : reservations) {
+    uint64_t hole = reserved.begin;
+    const auto first = std::ranges::upper_bound(entries.begin(), entries.begin() + known, hole, {}, &TableEntry::base);
+    for (ptrdiff_t next = first - entries.begin(); hole < reserved.end; ++next) {
+      const TableEntry& before = entries[next - 1];
+      hole = std::max(hole, before.base + before.size_bytes + before.red_zone_bytes);
+      const uint64_t end = next < known ? std::min<uint64_t>(entries[next].base, reserved.end) : reserved.end;
+      if (hole < end) entries.push_back({hole, end - hole, 0, device::Claim::kNone, true});
+      hole = std::max(hole, end);
+    }
+  }
+  std::ranges::inplace_merge(entries, entries.begin() + known, {}, &TableEntry::base);
 }
 
 }  // namespace
@@ -239,6 +257,7 @@ std::vector<std::byte> Context::build_table(const void* heap_end, const check::R
     entries.back().is_restricted = restrictions && restrictions->find({bounds.begin, bounds.end});
   }
   add_foreign_below(UINT64_MAX);
+  add_holes(entries, checker.state.reservations.followed());
 
   std::vector<Range> hints(std::min(std::bit_ceil(8 * entries.size()), kMostHints));
   for (const TableEntry& entry : entries)

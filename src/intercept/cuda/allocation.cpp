@@ -3,6 +3,8 @@
 
 #include <fmt/core.h>
 
+#include <cstring>
+
 #include "check/calls/lifetimes.h"
 #include "check/calls/statuses.h"
 #include "check/explain/describe.h"
@@ -25,7 +27,12 @@ int allocate_linear(const CallSite& at, Memory memory, const char* result_name, 
   if (at.uses_stream) request.stream = at.stream;
   if (memory != Memory::kPinned && !at.uses_stream) note_segment_request();
   request.may_run_out = is_called_by_pytorchs_pool();
-  return check::allocate(at.checker, request, [&](size_t extra) { return real(size_bytes + extra); });
+  const int status = check::allocate(at.checker, request, [&](size_t extra) { return real(size_bytes + extra); });
+  if (check::Address base = 0; status == 0 && result) {
+    std::memcpy(&base, result, sizeof base);
+    note_possible_segment(at.checker.state.allocations, base);
+  }
+  return status;
 }
 
 // `real(rows)` makes the allocation.
@@ -96,6 +103,7 @@ int unregister_host(const CallSite& at, void* pointer, Forward& forward) {
 void share(const CallSite& at, check::Address address, const void* ipc_handle = nullptr) {
   const check::AllocationRef allocation = check::outermost(at.checker.state.allocations.find(address));
   if (!allocation) return;
+  if (allocation->memory != Memory::kMapped) allocation->is_shared = true;
   at.checker.state.initialization.stop_following(*allocation);
   if (ipc_handle && address == allocation->base) publish_shared_size(ipc_handle, allocation->size_bytes);
 }

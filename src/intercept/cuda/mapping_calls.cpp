@@ -89,6 +89,7 @@ void record_import(const CallSite& at, const void* result, const void* handle) {
   size_bytes -= address - base;
   check::adopt(at.checker, at.name, at.api, check::Memory::kMapped, address,
                std::min(size_bytes, find_shared_size(handle).value_or(size_bytes)), result);
+  if (const check::AllocationRef imported = at.checker.state.allocations.find(address)) imported->is_shared = true;
 }
 
 void record_close(const CallSite& at, check::Address address) {

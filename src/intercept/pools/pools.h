@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "check/operands/footprint.h"
+#include "check/state/allocations.h"
 #include "intercept/loader/elf_file.h"
 
 namespace cuvet::intercept {
@@ -20,6 +21,9 @@ struct LoadedModule {
 void look_for_pools(const LoadedModule& module);
 // For a checked call that takes device memory from CUDA.
 void note_segment_request();
+// After that call. Whether a pool made it, and announces its parts, is known only when the process ends.
+void note_possible_segment(const check::Allocations& allocations, check::Address base);
+void list_unannotated_pools();
 
 // Whether the calling thread's stack passes through these addresses.
 bool is_called_from(check::Span addresses);

@@ -288,6 +288,13 @@ int main(int count, char** words) {
          if (!bad) cuvet_mark_initialized(again, 64 * sizeof(int));
          cudaMemcpy(host, again, 64 * sizeof(int), cudaMemcpyDeviceToHost);  // unwritten-line
        }},
+      {"exported", [] {
+         Arena arena;
+         cudaIpcMemHandle_t handle;
+         cuvet_pool_free(&arena, arena.take(64, 64));
+         if (!bad) cudaIpcGetMemHandle(&handle, arena.base);
+         cudaMemcpy(host, arena.take(0, 64), 64 * sizeof(int), cudaMemcpyDeviceToHost);  // exported-line
+       }},
       {"cleared", [] {
          Arena arena;
          cudaMemset(arena.base, 0, kMiB);
@@ -299,7 +306,8 @@ int main(int count, char** words) {
        }},
       {"double-free", [] {
          Arena arena;
-         int* block = arena.take(64, 64);
+         arena.give_back(arena.take(64, 64));
+         int* block = arena.take(64, 0);
          for (int i = 0; i <= bad; ++i) arena.give_back(block);
        }},
       {"leak", [] {
@@ -415,13 +423,16 @@ int main(int count, char** words) {
          range.map(3);
          cudaMemset(range.base, 0, 2 * Mapped::kPageBytes);
          fill<<<1, 32>>>(range.base, Mapped::kPage - 8, 16);
-         if (bad) fill<<<1, 32>>>(range.base, 3 * Mapped::kPage, 16);
+         fill<<<1, 32>>>(range.base, (3 - bad) * Mapped::kPage, 16);  // across the hole, or into it
          expect(fetch(range.base + Mapped::kPage) == Mapped::kPage);
        }},
       {"map-freed", [] {
          Mapped range;
          for (const int page : {0, 1, 2}) range.map(page);
          range.unmap(1);
+         range.unmap(0);
+         fill<<<1, 32>>>(range.base, 2 * Mapped::kPage, 16);
+         range.map(0);
          if (!bad) range.map(1);
          for (const int page : {0, 1, 2}) fill<<<1, 32>>>(range.base + page * Mapped::kPage, 0, 16);
        }},

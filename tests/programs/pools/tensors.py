@@ -58,7 +58,8 @@ def large():
 def freed():
     tensor = torch.empty(777, device="cuda")
     pointer = Pointer(tensor.data_ptr())
-    if BAD:
+    # Triton itself refuses a pointer that has gone back to CUDA.
+    if BAD and torch.cuda.get_allocator_backend() == "native":
         del tensor
     launch(pointer, 777)
     torch.zeros(777, device="cuda")

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <mutex>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -13,8 +12,7 @@ namespace cuvet::check {
 namespace {
 
 bool is_virtual_mapping(const AllocationRef& allocation) {
-  return allocation && allocation->memory == Memory::kMapped && allocation->live() &&
-         !std::string_view(allocation->allocator).ends_with("MemHandle");
+  return allocation && allocation->is_virtual_mapping() && allocation->live();
 }
 
 std::vector<AllocationRef> mappings_meeting(const Allocations& allocations, Span range) {

@@ -43,6 +43,7 @@ void forget_content_and_order(Checker& checker, const Allocation& part) {
 
 AllocationRef allocate_part(Checker& checker, const PartRequest& request, size_t size_bytes, bool is_heap) {
   State& state = checker.state;
+  if (size_bytes == 0 && request.address != 0) state.empty_parts.add(request.pool, request.address);
   AllocationRef parent = size_bytes == 0 ? nullptr : find_parent(checker, request, size_bytes);
   if (!parent) return nullptr;
   if (!request.framework && !parent->has_parts) note_content_of_new_segment(state, *parent);
@@ -67,7 +68,7 @@ AllocationRef allocate_part(Checker& checker, const PartRequest& request, size_t
   AllocationRef added = state.allocations.add(std::move(part));
   if (!added || !state.graph_parts.admit(added)) return nullptr;
   state.initialization.begin(*added);
-  if (is_heap)
+  if (is_heap || outermost(added)->is_shared)
     state.initialization.stop_following(*added);
   else if (!request.framework && state.filled_gaps.remove({added->base, added->end()}))
     state.initialization.assume_written(*added);
@@ -81,6 +82,7 @@ AllocationRef find_part(const State& state, const void* pool, Address address) {
 }
 
 bool free_part(Checker& checker, const PartRequest& request) {
+  if (checker.state.empty_parts.remove(request.pool, request.address)) return true;
   GraphParts& graphs = checker.state.graph_parts;
   const AllocationRef part = find_part(checker.state, request.pool, request.address);
   // The pool may have handed it out before cuvet was told of the pool.
@@ -96,7 +98,10 @@ bool free_part(Checker& checker, const PartRequest& request) {
 
 void resize_part(Checker& checker, const PartRequest& request, size_t size_bytes) {
   const AllocationRef old = find_part(checker.state, request.pool, request.address);
-  if (!old || old->base != request.address || !old->live()) return;
+  if (!old || old->base != request.address || !old->live()) {
+    if (checker.state.empty_parts.remove(request.pool, request.address)) allocate_part(checker, request, size_bytes);
+    return;
+  }
   forget_content_and_order(checker, *old);
   const AllocationRef resized = allocate_part(checker, request, size_bytes);
   if (!resized) return checker.state.allocations.remove(old);
@@ -105,6 +110,7 @@ void resize_part(Checker& checker, const PartRequest& request, size_t size_bytes
 }
 
 void free_parts(Checker& checker, const PartRequest& request) {
+  checker.state.empty_parts.remove_all(request.pool);
   for (const AllocationRef& part : checker.state.allocations.live_allocations())
     if (part->parent && part->pool == request.pool && part->live())
       free_part(checker, {request.name, request.pool, part->base});
@@ -112,6 +118,7 @@ void free_parts(Checker& checker, const PartRequest& request) {
 
 void dissolve_pool(Checker& checker, const void* pool) {
   State& state = checker.state;
+  state.empty_parts.remove_all(pool);
   for (const Piece& piece : state.allocations.pieces())
     for (AllocationRef part = piece.allocation; part->parent; part = AllocationRef(part->parent)) {
       if (part->pool != pool) continue;

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <mutex>
+#include <vector>
 
 #include "base/range_map.h"
 #include "check/operands/footprint.h"
@@ -29,8 +30,7 @@ class Reservations {
   }
   bool is_given_up(Span range) const {
     const std::scoped_lock lock(mutex_);
-    const bool* all = given_up_.uniform({range.begin - 1, range.end + 1});
-    return !all || *all;
+    return touches_given_up(range);
   }
 
   // Whether the address lies in a reservation whose mappings are all known. The driver knows it even where there is
@@ -38,7 +38,16 @@ class Reservations {
   bool is_followed(size_t address) const {
     const std::scoped_lock lock(mutex_);
     const auto found = base::at_or_before(ends_, address);
-    return found != ends_.end() && address < found->second && !*given_up_.uniform({address, address + 1});
+    return found != ends_.end() && address < found->second && !touches_given_up({found->first, found->second});
+  }
+
+  // All such reservations, by address.
+  std::vector<Span> followed() const {
+    const std::scoped_lock lock(mutex_);
+    std::vector<Span> ranges;
+    for (const auto& [base, end] : ends_)
+      if (!touches_given_up({base, end})) ranges.push_back({base, end});
+    return ranges;
   }
 
   // Widens the range to the reservations that hold its two ends.
@@ -55,6 +64,11 @@ class Reservations {
   std::mutex changing;
 
  private:
+  bool touches_given_up(Span range) const {
+    const bool* all = given_up_.uniform({range.begin - 1, range.end + 1});
+    return !all || *all;
+  }
+
   mutable std::mutex mutex_;
   std::map<size_t, size_t> ends_;  // by base
   base::RangeMap<Span, bool> given_up_;
