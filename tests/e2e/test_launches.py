@@ -105,6 +105,8 @@ def test_kernel_without_ptx_is_blamed_at_its_launch(gpu, scenario, count, kind, 
         ("recursion", 1, "kernel-out-of-bounds", "RECURSE", ["`recurse` writes just past the end"]),
         ("read_freed", 1, "use-after-free", "FREED", ["`load_wide` reads", "`d_gone`"]),
         ("graph_freed", 2, "use-after-free", "REPLAY", ["`clear` writes", "`d_gone`"]),
+        ("shared", 1, "kernel-out-of-bounds", "SHARED", ["writes just past the end", "1020 bytes of shared memory"]),
+        ("generic", 1, "kernel-out-of-bounds", "GENERIC", ["thread 255", "1020 bytes of shared memory"]),
         ("stack", 1, "kernel-out-of-bounds", "STACK", ["`on_stack` writes", "past the end", "256 bytes of local"]),
         ("two_shapes", 3, "kernel-out-of-bounds", "SHAPES", ["`store` writes just past the end", "thread 255"]),
         ("loaded", 1, "kernel-out-of-bounds", "LOADED", ["writes just past the end", "`d_values`"]),
@@ -137,6 +139,7 @@ def test_pattern_chooses_the_machine_code_to_check():
         ("freed", "use-after-free", ["`store` writes", "`d_gone`"]),
         ("before", "kernel-out-of-bounds", ["`look` reads 4 bytes before the start", "`d_values`"]),
         ("misaligned", "kernel-misaligned-access", ["`look` reads 4 bytes at offset 6"]),
+        ("shared", "kernel-out-of-bounds", ["`stage` writes", "256 bytes of shared memory", "thread 63"]),
     ],
 )
 def test_patches_report_as_an_instrumented_kernel_does(scenario, kind, words):

@@ -174,7 +174,9 @@ std::string one_past_end(const Pattern& pattern) {
 
 std::string past_end(const Pattern& pattern) {
   const BadAccess& access = pattern.access;
-  if (access.object == Object::kDynamicShared) return past_dynamic_shared(pattern);
+  const bool is_all_dynamic =
+      access.object == Object::kAllShared && access.size_bytes == pattern.shape.dynamic_shared_bytes;
+  if (access.object == Object::kDynamicShared || is_all_dynamic) return past_dynamic_shared(pattern);
   if (access.offset_bytes < pattern.size_bytes && pattern.element_bytes > kWidestVectorBytes)
     return fmt::format("there is room for only {} of the {} that are moved: move less, or make it larger",
                        pattern.size_bytes - access.offset_bytes, size_words(pattern.element_bytes));

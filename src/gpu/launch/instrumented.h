@@ -37,7 +37,7 @@ struct LoadedKernel {
   bool is_checked = true;
   // Of a kernel that has only machine code, and runs with patches (patch/patched.h).
   struct Patched {
-    uint32_t stack_end = 0, frame_bytes = 0;
+    uint32_t static_shared_bytes = 0, stack_end = 0, frame_bytes = 0;
     Range code{};
   };
   std::optional<Patched> patched;

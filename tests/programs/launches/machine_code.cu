@@ -17,6 +17,21 @@ __global__ void insist(const int* values, int limit) {
   assert(values[threadIdx.x] < limit);  // ASSERT
 }
 
+__global__ void reverse(int* values) {
+  extern __shared__ int tile[];
+  tile[threadIdx.x] = values[threadIdx.x];
+  __syncthreads();
+  values[threadIdx.x] = tile[threadIdx.x / 2];
+}
+
+// One instruction reaches global, shared and local memory, in different lanes of a warp.
+__global__ void anywhere(int* values) {
+  extern __shared__ int tile[];
+  int own = 0;
+  int* volatile places[] = {tile + threadIdx.x, values + threadIdx.x, &own};
+  *places[threadIdx.x % 3] = 1;
+}
+
 __global__ void on_stack(int* values, int index) {
   int own[64];
   for (int place = 0; place <= index; ++place) own[place] = values[place];
@@ -191,6 +206,8 @@ int main(int argc, char** argv) {
   if (scenario == "stack") on_stack<<<1, 1>>>(d_values, bad ? 64 : 63);  // STACK
   if (scenario == "read_freed") read_freed(d_values);
   if (scenario == "graph_freed") graph_freed();
+  if (scenario == "shared") reverse<<<1, kCount, (kCount - bad) * sizeof(int)>>>(d_values);    // SHARED
+  if (scenario == "generic") anywhere<<<1, kCount, (kCount - bad) * sizeof(int)>>>(d_values);  // GENERIC
   if (scenario == "device_heap") through_heap<<<1, kCount>>>(d_values, bad);                 // HEAP
   if (scenario == "reset") {
     store<<<1, kCount>>>(d_values, bad);  // RESET

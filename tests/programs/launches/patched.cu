@@ -17,6 +17,10 @@ __global__ void look(const PatchData* data, int* values, long long shift_bytes) 
   cuvet_global_access(data, 0x200, reinterpret_cast<uint64_t>(values) + shift_bytes, sizeof(int), kRead, nullptr);
 }
 
+__global__ void stage(const PatchData* data, int*, long long shift) {
+  cuvet_shared_access(data, 0x300, kReservedSharedBytes + (threadIdx.x + shift) * sizeof(int), sizeof(int), kWrite, nullptr);
+}
+
 struct Launch {
   CUfunction function = nullptr;
   const PatchData* data = nullptr;
@@ -41,9 +45,10 @@ int main(int argc, char** argv) {
                   : scenario == "wild"       ? Launch(store, d_values, bad ? 1LL << 40 : 0)
                   : scenario == "freed"      ? Launch(store, d_gone, 0)
                   : scenario == "before"     ? Launch(look, d_values, -4 * bad)
-                                             : Launch(look, d_values, bad ? 6 : 8);
+                  : scenario == "misaligned" ? Launch(look, d_values, bad ? 6 : 8)
+                                             : Launch(stage, d_values, bad);
   auto* const start = reinterpret_cast<decltype(&cuLaunchKernel)>(dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuLaunchKernel"));
-  start(launch.function, 1, 1, 1, kCount, 1, 1, 0, nullptr, launch.arguments, nullptr);  // LAUNCH
+  start(launch.function, 1, 1, 1, kCount, 1, 1, kCount * sizeof(int), nullptr, launch.arguments, nullptr);  // LAUNCH
   if (cudaDeviceSynchronize() != cudaSuccess) return 1;
   cudaFree(d_values);
   if (!bad) cudaFree(d_gone);

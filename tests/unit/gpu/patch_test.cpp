@@ -31,6 +31,12 @@ TEST(Patch, RedZonesAndFreedMemoryAreBad) {
   EXPECT_EQ(judge_by_entry(kLaunch, freed, kBase, 4), kBad);
 }
 
+TEST(Patch, DataWhoseLowerHalfAnotherPatchHasClearedIsNotRead) {
+  EXPECT_TRUE(is_patch_data(0x7fe957f09200));
+  EXPECT_FALSE(is_patch_data(0x7fe900000000));
+  EXPECT_FALSE(is_patch_data(0));
+}
+
 TEST(Patch, MemoryOfOthersIsLeftToTheHost) {
   const TableEntry live{kBase, 1000, 256, Claim::kBase};
   EXPECT_EQ(judge_by_entry(kLaunch, live, kBase + 1280, 1), kUnknown);

@@ -20,11 +20,18 @@ struct alignas(16) PatchData {
   uint32_t index, count;
   uint32_t shape_hash;
   Range code;
+  uint32_t static_shared_bytes;
+  uint32_t shared_start;            // the driver may keep the shared memory below this offset
   uint32_t stack_end, frame_bytes;  // in each thread's local memory; the end is 0 if it is not known
   const TableHeader* table;
   DeviceState* state;
   SiteRecord* records;
 };
+
+// Null stands for a launch that is not to be checked. And for a generic access the Sanitizer API may go on from the
+// patch of its space to those of the others, without setting their arguments again. The lower half of the first is then
+// the result of the patch before, which is 0.
+constexpr bool is_patch_data(uint64_t address) { return static_cast<uint32_t>(address) != 0; }
 
 template <class Dim3>
 constexpr uint32_t hash_shape(const Dim3& grid, const Dim3& block) {

@@ -22,6 +22,8 @@
 namespace cuvet::gpu {
 namespace {
 
+constexpr unsigned kFirstArchitectureWithReservedStart = 90;
+
 // It is overwritten in the order of its stream, so each kernel finds its own data there.
 struct DataBuffer {
   CUdeviceptr address = 0;
@@ -100,12 +102,15 @@ std::shared_ptr<LoadedKernel> load_patched(Context& context, CUmodule module, CU
   loaded->kernel = describe_machine_code(signature.name);
   loaded->original = loaded->function = function;
   loaded->context_id = context.id;
+  const auto size_of = [&](CUfunction_attribute attribute) {
+    int bytes = 0;
+    require_success(CUVET_DRIVER(cuFuncGetAttribute)(&bytes, attribute, function), "describe it");
+    return static_cast<uint32_t>(bytes);
+  };
   const auto [stack_end, is_first] = patched_kernels().stack_ends.try_emplace(context.id);
   if (is_first) stack_end->second = find_stack_end(context);
-  int frame_bytes = 0;
-  require_success(CUVET_DRIVER(cuFuncGetAttribute)(&frame_bytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, function),
-                  "describe it");
-  loaded->patched = {stack_end->second, static_cast<uint32_t>(frame_bytes), find_code(module, signature.name.c_str())};
+  loaded->patched = {size_of(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES), stack_end->second,
+                     size_of(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES), find_code(module, signature.name.c_str())};
   loaded->records = context.allocate(kPatchedSites * sizeof(SiteRecord));
   return loaded;
 }
@@ -122,6 +127,8 @@ PatchData data_of_launch(Context& context, const PatchedLaunch& patched, uint64_
   const check::UncheckedLaunch& launch = *patched.launch;
   PatchData data{.ticket = context.add_launch({0, patched.kernel, launch.shape, stack, state.allocations.now()}),
                  .code = patched.kernel->patched->code,
+                 .static_shared_bytes = patched.kernel->patched->static_shared_bytes,
+                 .shared_start = context.architecture >= kFirstArchitectureWithReservedStart ? kReservedSharedBytes : 0,
                  .stack_end = patched.kernel->patched->stack_end,
                  .frame_bytes = patched.kernel->patched->frame_bytes,
                  .table = reinterpret_cast<const TableHeader*>(table),
@@ -141,13 +148,22 @@ PatchData data_of_launch(Context& context, const PatchedLaunch& patched, uint64_
   return data;
 }
 
+DataBuffer allocate_buffer(const Context& context, size_t capacity) {
+  while (true) {
+    const CUdeviceptr address = context.allocate(capacity * sizeof(PatchData));
+    size_t usable = 0;
+    while (usable < capacity && is_patch_data(address + usable * sizeof(PatchData))) usable++;
+    if (usable == capacity) return {address, capacity};
+  }
+}
+
 CUdeviceptr send_data(Context& context, CUstream stream, std::span<const PatchData> data) {
   unsigned long long stream_id = 0;
   require_success(CUVET_DRIVER(cuStreamGetId)(stream, &stream_id), "name its stream");
   std::unique_lock lock(patched_kernels().mutex);
   DataBuffer& buffer = patched_kernels().buffers[{context.id, stream_id}];
   // A kernel may still be reading the old one.
-  if (buffer.capacity < data.size()) buffer = {context.allocate(2 * data.size_bytes()), 2 * data.size()};
+  if (buffer.capacity < data.size()) buffer = allocate_buffer(context, 2 * data.size());
   const CUdeviceptr address = buffer.address;
   lock.unlock();
   require_success(CUVET_DRIVER(cuMemcpyHtoDAsync)(address, data.data(), data.size_bytes(), stream), "copy its bounds");
@@ -205,9 +221,8 @@ bool is_memory_of_others(Context& context, uint64_t address) {
 void count_patched_launch(std::string_view name) {
   static report::UncheckedCount& launches = report::unchecked(
       report::Omission::kMachineCode,
-      "in machine code: shared memory, asynchronous copies, races, and accesses that land in another allocation",
-      "--machine-code checks only the addresses of global and local accesses; build the kernel with -lineinfo for more",
-      {}, 0);
+      "in machine code: races, tensor copies, mbarriers, and accesses that land in another live allocation or array",
+      "only a kernel's PTX tells which pointer an address was computed from", {}, 0);
   launches.fetch_add(1, std::memory_order_relaxed);
   report::count_launch(name);
   expect_violations();

@@ -36,9 +36,29 @@ using DataFinder = absl::FunctionRef<CUdeviceptr(std::string_view)>;
 
 constexpr const char* kSanitizerLibrary = "libsanitizer-public.so";
 
-// Shared memory is left out: with a patch for it beside that for global memory, a generic access faults.
-constexpr std::pair<Instruction, const char*> kPatches[] = {{Instruction::kGlobalAccess, "cuvet_global_access"},
-                                                            {Instruction::kLocalAccess, "cuvet_local_access"}};
+struct Patch {
+  Instruction instruction;
+  const char* function;
+  bool is_required;  // an older library does not know the others
+};
+
+// There is none for mbarriers: in cuDNN's attention, the API gives such a patch addresses that the kernel does not use.
+constexpr Patch kPatches[] = {
+    {Instruction::kGlobalAccess, "cuvet_global_access", true},
+    {Instruction::kSharedAccess, "cuvet_shared_access", true},
+    {Instruction::kLocalAccess, "cuvet_local_access", true},
+    {Instruction::kAsynchronousCopy, "cuvet_asynchronous_copy", true},
+    {Instruction::kMatrixAccess, "cuvet_matrix_access", false},
+    {Instruction::kRemoteSharedAccess, "cuvet_shared_access", false},
+    {Instruction::kWarpgroupProduct, "cuvet_warpgroup_product", false},
+    {Instruction::kAsynchronousStore, "cuvet_asynchronous_store", false},
+    {Instruction::kAsynchronousReduction, "cuvet_asynchronous_reduction", false},
+    {Instruction::kBulkSharedCopy, "cuvet_bulk_shared_copy", false},
+    {Instruction::kBulkSharedReduction, "cuvet_bulk_shared_copy", false},
+    {Instruction::kBulkLoad, "cuvet_bulk_load", false},
+    {Instruction::kBulkStore, "cuvet_bulk_store", false},
+    {Instruction::kBulkReduction, "cuvet_bulk_store", false},
+};
 
 struct Sanitizer {
   sanitizer::Functions api{};
@@ -162,8 +182,10 @@ void patch_module(CUcontext context, unsigned long long context_id, CUmodule mod
   if (!sanitizer.contexts_with_patches.contains(context_id))
     require_patching(sanitizer.api.add_patches(cuvet_patches_fatbin, context), "load the checks for this GPU");
   sanitizer.contexts_with_patches.insert(context_id);
-  for (const auto& [instruction, function] : kPatches)
-    require_patching(sanitizer.api.patch_instructions(instruction, module, function), "choose its instructions");
+  for (const Patch& patch : kPatches) {
+    const sanitizer::Result result = sanitizer.api.patch_instructions(patch.instruction, module, patch.function);
+    if (patch.is_required) require_patching(result, "choose its instructions");
+  }
   require_patching(sanitizer.api.patch_module(module), "patch it");
   const std::scoped_lock lock(sanitizer.mutex);
   sanitizer.patched_modules.emplace(module, context_id);

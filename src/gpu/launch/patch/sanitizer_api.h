@@ -21,7 +21,19 @@ inline constexpr uint32_t kNodeLaunchBegin = 4;
 
 enum class Instruction : uint32_t {
   kGlobalAccess = 3,
+  kSharedAccess = 4,
   kLocalAccess = 5,
+  kAsynchronousCopy = 14,
+  kRemoteSharedAccess = 17,
+  kMatrixAccess = 19,
+  kWarpgroupProduct = 23,
+  kAsynchronousStore = 26,
+  kAsynchronousReduction = 27,
+  kBulkLoad = 30,
+  kBulkStore = 35,
+  kBulkSharedCopy = 36,
+  kBulkReduction = 37,
+  kBulkSharedReduction = 38,
 };
 
 struct ModuleData {
