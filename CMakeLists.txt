@@ -19,7 +19,7 @@ include(cmake/sanitizers.cmake)
 include(cmake/targets.cmake)
 
 # Lowest first: a folder includes only from those before it.
-foreach(part arch base api report host ptx analysis instrument check blas solver fft gpu cpu intercept python cli fortran)
+foreach(part arch base api report host ptx analysis instrument check blas solver fft sparse gpu cpu intercept python cli fortran)
   add_subdirectory(src/${part})
 endforeach()
 

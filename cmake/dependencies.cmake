@@ -1,6 +1,7 @@
 # Finds the libraries that cuvet is built from. Of the CUDA toolkit only the headers are compiled against.
 find_package(Threads REQUIRED)
 find_package(absl REQUIRED)
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(nlohmann_json REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 if(CUVET_TOOLCHAIN)

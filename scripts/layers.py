@@ -16,7 +16,7 @@ LAYERS = [
     ["device"],
     ["check/operands"],
     ["blas"],
-    ["solver", "fft"],
+    ["solver", "fft", "sparse"],
     ["check/state"],
     ["check/explain"],
     ["check/order"],

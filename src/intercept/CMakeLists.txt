@@ -7,7 +7,7 @@ add_custom_command(
   VERBATIM)
 add_library(cuvet-preload SHARED ${CMAKE_CURRENT_BINARY_DIR}/stubs.c)
 cuvet_sources(cuvet-preload cuvet_api cuvet_blas cuvet_blas_entry_points cuvet_fft cuvet_solver
-              cuvet_solver_entry_points cuvet_gpu cuvet_check cuvet_instrument
+              cuvet_solver_entry_points cuvet_sparse cuvet_sparse_entry_points cuvet_gpu cuvet_check cuvet_instrument
               cuvet_ptx cuvet_host cuvet_report cuda_headers fmt::fmt ${CMAKE_DL_LIBS})
 target_include_directories(cuvet-preload PRIVATE ${PROJECT_SOURCE_DIR}/include)
 set_target_properties(cuvet-preload PROPERTIES OUTPUT_NAME cuvet LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -17,11 +17,13 @@ PER_THREAD = "-DCUDA_API_PER_THREAD_DEFAULT_STREAM"
 # The settings under which a header declares further names.
 VARIANTS = {"cuda_runtime_api.h": [PER_THREAD], "cuda.h": [PER_THREAD, "-D__CUDA_API_VERSION_INTERNAL"]}
 NO_ROW = 0xFFFF
+RETURNS_STATUS, TAKES_TABLE = 1 << 24, 1 << 32
+UNDECLARED = RETURNS_STATUS | TAKES_TABLE
 SPARE_STUBS = 512
 
 
-def declared_in(compiler: str, header: Path, flags: list[str], library: tables.Library) -> dict[str, bool]:
-    """The library's functions that a header declares, and whether each returns a status."""
+def declared_in(compiler: str, header: Path, flags: list[str], library: tables.Library) -> dict[str, int]:
+    """The library's functions that a header declares, with the flags of each."""
     command = [compiler, "-E", "-P", "-w", "-xc", f"-I{header.parent}", *flags, str(header)]
     text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     text = re.sub(r"^#.*", "", text, flags=re.MULTILINE)
@@ -33,12 +35,13 @@ def declared_in(compiler: str, header: Path, flags: list[str], library: tables.L
         match = re.search(rf"\b({library.prefix}[A-Z]\w*)\s*\((?!\s*\*)", statement)
         words = set(re.findall(r"\w+", statement[: match.start()])) if match else set()
         if match and words and not words & {"typedef", "static"}:
-            found[match[1]] = library.status_type in words
+            takes_table = re.search(r"\*\s*(const\s*)?(\*|\w+\s*\[)", statement[match.end() :]) is not None
+            found[match[1]] = RETURNS_STATUS * (library.status_type in words) | TAKES_TABLE * takes_table
     return found
 
 
-def declared_functions(compiler: str, include: Path, library: tables.Library) -> dict[str, bool]:
-    found: dict[str, bool] = {}
+def declared_functions(compiler: str, include: Path, library: tables.Library) -> dict[str, int]:
+    found: dict[str, int] = {}
     for header in library.headers:
         for flags in [[], *([flag] for flag in VARIANTS.get(header, []))]:
             if (include / header).exists():
@@ -47,7 +50,7 @@ def declared_functions(compiler: str, include: Path, library: tables.Library) ->
 
 
 def stub_facts(compiler: str, include: Path) -> dict[str, int]:
-    """For each symbol, the last three members of stub.cpp's StubRow as one word."""
+    """For each symbol, the last four members of stub.cpp's StubRow as one word."""
     libraries, rows = tables.read_libraries(), tables.read_functions()
     facts: dict[str, int] = {}
     for number, library in enumerate(libraries):
@@ -58,7 +61,7 @@ def stub_facts(compiler: str, include: Path) -> dict[str, int]:
         for place, row in enumerate(rows):
             if row.library == library.id:
                 places |= {row.symbol + suffix: place for suffix in row.suffixes}
-        facts |= {name: place | number << 16 | declared.get(name, True) << 24 for name, place in places.items()}
+        facts |= {name: place | number << 16 | declared.get(name, UNDECLARED) for name, place in places.items()}
     return facts
 
 

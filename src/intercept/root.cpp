@@ -25,6 +25,7 @@
 #include "intercept/libc/signals.h"
 #include "intercept/loader/modules.h"
 #include "intercept/loader/nvidia_code.h"
+#include "intercept/loader/undescribed.h"
 #include "intercept/pools/pools.h"
 #include "report/settings.h"
 
@@ -127,7 +128,10 @@ const char* own_file() {
 
 Entry::Entry(const api::Function* function, const void* caller)
     : outermost_(!std::exchange(this_thread.inside, true)), checked_(false) {
-  if (!outermost_) return;
+  if (!outermost_) {
+    if (routine_reach() != Reach::kDescribed) begin_driver_call(function);
+    return;
+  }
   if (!this_thread.prepared) prepare_thread();
   if (check::Checker* checker = existing_checker()) checker->order->managed.open();
   host::reuse_walks(true);
@@ -138,6 +142,7 @@ Entry::Entry(const api::Function* function, const void* caller)
 }
 
 Entry::~Entry() {
+  if (routine_reach() != Reach::kDescribed) end_driver_call(outermost_);
   if (checked_) {
     gpu::collect_violations();
     if (check::Checker* checker = existing_checker()) checker->order->managed.close();

@@ -59,7 +59,7 @@ def test_a_row_is_checked_exactly_if_it_has_an_entry_point():
     assert exported_by("libcuvet.so") == without_row | expected | dict.fromkeys(ROUTINES, "T")
 
 
-@pytest.mark.parametrize("library", ["libcuvet-cpu.so", "libcuvet-blas.so", "libcuvet-fft.so"])
+@pytest.mark.parametrize("library", ["libcuvet-cpu.so", "libcuvet-blas.so", "libcuvet-fft.so", "libcuvet-sparse.so"])
 def test_the_cpu_device_has_no_function_without_a_row(library):
     assert {re.sub(r"_cuda1[12]$", "", name) for name in exported_by(library)} - ROWS.keys() - ROUTINES == set()
 

@@ -1,11 +1,12 @@
 """On a GPU every launch is seen, however the driver was found, and a kernel without checks is blamed for faults."""
 
+import functools
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
-from harness import DEBUG, LIBRARIES, ROOT, STAND_IN, TOOLKIT, build, environment_for, line_of, run
+from harness import DEBUG, LIBRARIES, ROOT, STAND_IN, TOOLKIT, build, environment_for, host_program, line_of, run
 
 C_FLAGS = ["-g", f"-I{TOOLKIT}/include", "-ldl"]
 # The stand-in needs PTX to run. cuvet does not use PTX that is older than the machine code that would run.
@@ -19,9 +20,13 @@ def machine_code(gpu):
     return build(MACHINE_CODE, flags=["-g", *(OLDER_PTX if gpu is STAND_IN else ["-arch=native"])])
 
 
+def mock_library(soname):
+    flags = [*C_FLAGS, "-shared", "-fPIC", f"-Wl,-soname,{soname}"]
+    return build("launches/library.c", flags=flags, compiler="gcc", output=soname)
+
+
 def uses_library():
-    flags = [*C_FLAGS, "-shared", "-fPIC", "-Wl,-soname,libcudnn.so.9"]
-    library = build("launches/library.c", flags=flags, compiler="gcc", output="libcudnn.so.9")
+    library = mock_library("libcudnn.so.9")
     return build(USES_LIBRARY, flags=["-g", "-Xlinker", library, f"-Xlinker=-rpath={library.parent}"])
 
 
@@ -193,6 +198,21 @@ def test_library_is_recorded_and_not_judged_and_the_program_stays_checked(gpu, s
     assert [entry["what"] for entry in correct.unchecked] == ["calls of cuDNN"]
     assert launches(correct) == (0, 1)
     run(uses_library(), scenario, "bad", device=gpu).only(kind, line_of(USES_LIBRARY, f"// {marker}"), words)
+
+
+@pytest.mark.parametrize("how", ["kernel", "fill", "table", "routine"])
+def test_undescribed_routine_weakens_only_what_it_is_given(gpu, how):
+    source = "launches/undescribed.cpp"
+    library = mock_library("libcusparse.so.12" if how == "routine" else "libcudnn.so.9")
+    program = host_program(source, str(library))
+    run_with = functools.partial(run, program, how, device=gpu, env={"LD_PRELOAD": str(library)})
+    correct = run_with()
+    correct.assert_clean()
+    assert ("calls of `cusparseSpMMOp`" if how == "routine" else "calls of cuDNN") in [
+        e["what"] for e in correct.unchecked
+    ]
+    run_with("unwritten").only("uninitialized-read", line_of(source, "// UNWRITTEN"), ["`d_other`"])
+    run_with("early").only("missing-synchronization", line_of(source, "// EARLY"), ["`pinned`"])
 
 
 @pytest.mark.gpu

@@ -26,6 +26,7 @@ struct UncheckedLaunch {
   std::shared_ptr<const std::vector<std::string_view>> graph_kernels;  // null for a kernel
   device::LaunchShape shape;
   absl::InlinedVector<Pointer, 6> pointers;  // the arguments that may be pointers
+  bool has_more_pointers = false;            // too many to keep, or in a form that is not documented
   bool is_part_of_checked_call = false;      // as cuBLAS's kernels are
   bool is_patched = false;                   // --machine-code checks its accesses after all
   host::Stack stack;

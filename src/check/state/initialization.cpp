@@ -47,6 +47,7 @@ struct InitializationRecord {
   std::unique_ptr<WrittenBits> bits;
   std::unique_ptr<CountedWrite> counted_write;
   std::vector<CallRead> repeated_reads;
+  std::unique_ptr<Revisions> revisions;
   Ticket last_pending_copy = 0;  // into it
 };
 
@@ -117,6 +118,7 @@ struct Initialization::Table {
   // To mark all ranges as written only raises these, and each record catches up when it is next used.
   uint64_t epoch = 0;
   Sequence newest_with_whole_ranges = 0;
+  bool has_revisions = false;
 
   Ticket clock = 0, last_end_anywhere = 0;
   std::map<Ticket, UnfinishedLaunch> launches;
@@ -184,6 +186,13 @@ struct Initialization::Table {
 
   void write_whole_ranges(const Allocation& allocation) {
     if (ContentRanges* ranges = ranges_of(allocation)) ranges->write_whole();
+    if (Revisions* revisions = revisions_of(allocation)) revisions->note_possible_write();
+  }
+
+  // Null unless somebody has asked for a revision.
+  Revisions* revisions_of(const Allocation& allocation) {
+    const auto found = has_revisions ? records.find(allocation.allocated) : records.end();
+    return found == records.end() ? nullptr : found->second.revisions.get();
   }
 
   void write_all_ranges(Sequence newest_allocation) {
@@ -375,6 +384,8 @@ void Initialization::write(const PlacedFootprint& bytes, const Content& content)
   const std::scoped_lock lock(table_->mutex);
   table_->write_bits(bytes.allocation, hull);
   if (ContentRanges* ranges = table_->ranges_of(bytes.allocation)) ranges->write(bytes, content);
+  if (Revisions* revisions = table_->revisions_of(bytes.allocation))
+    revisions->note_call_write(bytes.offset, bytes.footprint);
 }
 
 void Initialization::copy(const PlacedFootprint& to, const PlacedFootprint& from) {
@@ -388,6 +399,7 @@ void Initialization::copy(const PlacedFootprint& to, const PlacedFootprint& from
   if (pieces.size() != 1 || pieces.front().second.state != Content::State::kUnwritten)
     table_->write_bits(to.allocation, hull);
   if (ContentRanges* ranges = table_->ranges_of(to.allocation)) ranges->write_copy(to, from, std::move(pieces));
+  if (Revisions* revisions = table_->revisions_of(to.allocation)) revisions->note_call_write(to.offset, to.footprint);
   if (to_ref.get() != &to.allocation || from_ref.get() != &from.allocation || !table_->may_be_tainted(from.allocation))
     return;
   PendingCopy pending{++table_->clock, to_ref, from_ref, to.offset, from.offset, to.footprint, from.footprint};
@@ -452,6 +464,15 @@ std::optional<CountedWrite> Initialization::counted_write(const Allocation& allo
   const auto found = table_->records.find(allocation.allocated);
   if (found == table_->records.end() || !found->second.counted_write) return std::nullopt;
   return *found->second.counted_write;
+}
+
+std::optional<Revision> Initialization::revision_of(const Allocation& allocation, Span span) const {
+  const std::scoped_lock lock(table_->mutex);
+  if (!table_->ranges_of(allocation)) return std::nullopt;
+  std::unique_ptr<Revisions>& revisions = table_->record_of(allocation).revisions;
+  if (!revisions) revisions = std::make_unique<Revisions>();
+  table_->has_revisions = true;
+  return revisions->look_at(span, table_->epoch);
 }
 
 bool Initialization::may_be_tainted(const Allocation& allocation) const {

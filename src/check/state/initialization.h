@@ -22,6 +22,7 @@
 #include "check/state/allocations.h"
 #include "check/state/content_ranges.h"
 #include "check/state/init/gaps.h"
+#include "check/state/init/revisions.h"
 #include "check/state/init/written_bits.h"
 #include "device/capabilities.h"
 
@@ -86,6 +87,8 @@ class Initialization {
   std::optional<ContentMatch> find(const PlacedFootprint& bytes,
                                    absl::FunctionRef<bool(const Content&, Span)> wanted) const;
   std::optional<CountedWrite> counted_write(const Allocation& allocation) const;
+  // To compare with an earlier one of the same bytes. Nothing if writes to them are not followed.
+  std::optional<Revision> revision_of(const Allocation& allocation, Span span) const;
   // Whether a read of the allocation may meet a taint, once the kernels before it have run.
   bool may_be_tainted(const Allocation& allocation) const;
   // Whether only kernels that have run, or will, can tell if a read of the allocation is sound.

@@ -68,9 +68,13 @@ void add_pointers(const check::Allocations& allocations, const void* bytes, size
   for (size_t offset = 0; offset + sizeof(check::Address) <= size_bytes; offset += sizeof(check::Address)) {
     check::Address word = 0;
     std::memcpy(&word, static_cast<const std::byte*>(bytes) + offset, sizeof word);
-    if (word >= device::kNullPageBytes && word >> arch::kAddressBits == 0 &&
-        launch.pointers.size() < kMostPointerArguments && (size_bytes == sizeof word || allocations.may_hold(word)))
+    if (word < device::kNullPageBytes || word >> arch::kAddressBits != 0 ||
+        (size_bytes != sizeof word && !allocations.may_hold(word)))
+      continue;
+    if (launch.pointers.size() < kMostPointerArguments)
       launch.pointers.push_back({word, position});
+    else
+      launch.has_more_pointers = true;
   }
 }
 
@@ -105,6 +109,8 @@ void find_pointer_arguments(const check::Allocations& allocations, const Signatu
       size_bytes = *static_cast<size_t*>(extra[1]);
   }
   if (buffer) add_pointers(allocations, buffer, size_bytes, 0, launch);
+  if (arguments ? signature.parameter_bytes.empty() : extra && (!buffer || size_bytes == 0))
+    launch.has_more_pointers = true;
 }
 
 }  // namespace cuvet::gpu

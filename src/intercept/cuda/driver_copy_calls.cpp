@@ -1,5 +1,6 @@
 // The driver's copies and fills.
 #include "intercept/cuda/transfers.h"
+#include "intercept/loader/undescribed.h"
 
 namespace cuvet::intercept {
 namespace {
@@ -57,24 +58,35 @@ check::Call describe_typed_fill(const CallSite& at, CUdeviceptr address, size_t 
                        check::Box{check::saturating_product(width, sizeof(Value)), height});
 }
 
+LinearTransfer transfer_to(check::Address to, const void* from_host = nullptr, size_t size_bytes = 0) {
+  return {to, from_host, size_bytes};
+}
+
 }  // namespace
 }  // namespace cuvet::intercept
 
-CUVET_BLOCKING_AND_QUEUED(cuMemcpy, cuMemcpyAsync, (CUdeviceptr dst, CUdeviceptr src, size_t count), (dst, src, count),
-                          describe_copy(at, linear("dst", pointer_to(dst)), linear("src", pointer_to(src)), count))
+// CUVET_BLOCKING_AND_QUEUED for a copy or a fill that is followed when a library makes it. `transfer` has the arguments
+// of transfer_to.
+#define CUVET_TRANSFER(name, async_name, parameters, arguments, transfer, ...)                                      \
+  CUVET_ENTRY_POINT(#name, name, parameters, arguments, note_transfer(transfer_to transfer, default_stream, false), \
+                    (default_stream, true), __VA_ARGS__)                                                            \
+  CUVET_ENTRY_POINT(#async_name, async_name, (CUVET_UNPARENTHESIZED parameters, cudaStream_t stream),               \
+                    (CUVET_UNPARENTHESIZED arguments, stream),                                                      \
+                    note_transfer(transfer_to transfer, stream = or_default(stream, default_stream), true),         \
+                    (stream, true, true), __VA_ARGS__)
+
+CUVET_TRANSFER(cuMemcpy, cuMemcpyAsync, (CUdeviceptr dst, CUdeviceptr src, size_t count), (dst, src, count), (dst),
+               describe_copy(at, linear("dst", pointer_to(dst)), linear("src", pointer_to(src)), count))
 CUVET_BLOCKING_AND_QUEUED(cuMemcpyPeer, cuMemcpyPeerAsync,
                           (CUdeviceptr dst, CUcontext dstContext, CUdeviceptr src, CUcontext srcContext, size_t count),
                           (dst, dstContext, src, srcContext, count),
                           describe_copy(at, on_device("dstDevice", dst), on_device("srcDevice", src), count))
-CUVET_BLOCKING_AND_QUEUED(cuMemcpyHtoD, cuMemcpyHtoDAsync, (CUdeviceptr dst, const void* src, size_t count),
-                          (dst, src, count),
-                          describe_copy(at, on_device("dstDevice", dst), on_host("srcHost", src), count))
-CUVET_BLOCKING_AND_QUEUED(cuMemcpyDtoH, cuMemcpyDtoHAsync, (void* dst, CUdeviceptr src, size_t count),
-                          (dst, src, count),
-                          describe_copy(at, on_host("dstHost", dst), on_device("srcDevice", src), count))
-CUVET_BLOCKING_AND_QUEUED(cuMemcpyDtoD, cuMemcpyDtoDAsync, (CUdeviceptr dst, CUdeviceptr src, size_t count),
-                          (dst, src, count),
-                          describe_copy(at, on_device("dstDevice", dst), on_device("srcDevice", src), count))
+CUVET_TRANSFER(cuMemcpyHtoD, cuMemcpyHtoDAsync, (CUdeviceptr dst, const void* src, size_t count), (dst, src, count),
+               (dst, src, count), describe_copy(at, on_device("dstDevice", dst), on_host("srcHost", src), count))
+CUVET_TRANSFER(cuMemcpyDtoH, cuMemcpyDtoHAsync, (void* dst, CUdeviceptr src, size_t count), (dst, src, count),
+               (address_of(dst)), describe_copy(at, on_host("dstHost", dst), on_device("srcDevice", src), count))
+CUVET_TRANSFER(cuMemcpyDtoD, cuMemcpyDtoDAsync, (CUdeviceptr dst, CUdeviceptr src, size_t count), (dst, src, count),
+               (dst), describe_copy(at, on_device("dstDevice", dst), on_device("srcDevice", src), count))
 
 CUVET_BLOCKING_AND_QUEUED(cuMemcpyHtoA, cuMemcpyHtoAAsync, (CUarray dst, size_t offset, const void* src, size_t count),
                           (dst, offset, src, count),
@@ -96,18 +108,18 @@ CUVET_BLOCKING_AND_QUEUED(cuMemcpy3D, cuMemcpy3DAsync, (const CUDA_MEMCPY3D* p),
 CUVET_BLOCKING_AND_QUEUED(cuMemcpy3DPeer, cuMemcpy3DPeerAsync, (const CUDA_MEMCPY3D_PEER* p), (p),
                           describe_driver_copy(at, p))
 
-CUVET_BLOCKING_AND_QUEUED(cuMemsetD8, cuMemsetD8Async, (CUdeviceptr dst, unsigned char value, size_t count),
-                          (dst, value, count), describe_fill(at, "dstDevice", pointer_to(dst), count))
-CUVET_BLOCKING_AND_QUEUED(cuMemsetD16, cuMemsetD16Async, (CUdeviceptr dst, unsigned short value, size_t count),
-                          (dst, value, count), describe_typed_fill(at, dst, value, count))
-CUVET_BLOCKING_AND_QUEUED(cuMemsetD32, cuMemsetD32Async, (CUdeviceptr dst, unsigned value, size_t count),
-                          (dst, value, count), describe_typed_fill(at, dst, value, count))
-CUVET_BLOCKING_AND_QUEUED(cuMemsetD2D8, cuMemsetD2D8Async,
-                          (CUdeviceptr dst, size_t pitch, unsigned char value, size_t width, size_t height),
-                          (dst, pitch, value, width, height), describe_typed_fill(at, dst, pitch, value, width, height))
-CUVET_BLOCKING_AND_QUEUED(cuMemsetD2D16, cuMemsetD2D16Async,
-                          (CUdeviceptr dst, size_t pitch, unsigned short value, size_t width, size_t height),
-                          (dst, pitch, value, width, height), describe_typed_fill(at, dst, pitch, value, width, height))
-CUVET_BLOCKING_AND_QUEUED(cuMemsetD2D32, cuMemsetD2D32Async,
-                          (CUdeviceptr dst, size_t pitch, unsigned value, size_t width, size_t height),
-                          (dst, pitch, value, width, height), describe_typed_fill(at, dst, pitch, value, width, height))
+CUVET_TRANSFER(cuMemsetD8, cuMemsetD8Async, (CUdeviceptr dst, unsigned char value, size_t count), (dst, value, count),
+               (dst), describe_fill(at, "dstDevice", pointer_to(dst), count))
+CUVET_TRANSFER(cuMemsetD16, cuMemsetD16Async, (CUdeviceptr dst, unsigned short value, size_t count),
+               (dst, value, count), (dst), describe_typed_fill(at, dst, value, count))
+CUVET_TRANSFER(cuMemsetD32, cuMemsetD32Async, (CUdeviceptr dst, unsigned value, size_t count), (dst, value, count),
+               (dst), describe_typed_fill(at, dst, value, count))
+CUVET_TRANSFER(cuMemsetD2D8, cuMemsetD2D8Async,
+               (CUdeviceptr dst, size_t pitch, unsigned char value, size_t width, size_t height),
+               (dst, pitch, value, width, height), (dst), describe_typed_fill(at, dst, pitch, value, width, height))
+CUVET_TRANSFER(cuMemsetD2D16, cuMemsetD2D16Async,
+               (CUdeviceptr dst, size_t pitch, unsigned short value, size_t width, size_t height),
+               (dst, pitch, value, width, height), (dst), describe_typed_fill(at, dst, pitch, value, width, height))
+CUVET_TRANSFER(cuMemsetD2D32, cuMemsetD2D32Async,
+               (CUdeviceptr dst, size_t pitch, unsigned value, size_t width, size_t height),
+               (dst, pitch, value, width, height), (dst), describe_typed_fill(at, dst, pitch, value, width, height))

@@ -11,6 +11,7 @@
 #include "intercept/entry.h"
 #include "intercept/launch/watcher.h"
 #include "intercept/loader/assertions.h"
+#include "intercept/loader/undescribed.h"
 #include "report/settings.h"
 #include "report/unchecked.h"
 #include "report/writer.h"
@@ -54,6 +55,7 @@ int launch_as_it_is(gpu::Context* context, const LaunchRequest& request, DeviceK
                                   .is_part_of_checked_call = is_part_of_checked_call};
     gpu::find_pointer_arguments(context->checker.state.allocations, signature, request.arguments, request.extra,
                                 launch);
+    if (routine_reach() == Reach::kArguments) record_given_memory(context->checker, launch, request.stream);
     if (const auto patched = patch_if_asked(*context, request, kernel, signature)) {
       launch.is_patched = true;
       const gpu::PatchedLaunch alone[] = {{patched, &launch}};
@@ -223,16 +225,18 @@ int launch_on_gpu(check::Checker& checker, const LaunchRequest& request, DeviceK
   return status;
 }
 
-// Inside another call, that call's entry point has recorded what the kernel may read and write.
+// Inside a described call, that call's entry point has recorded what the kernel may read and write.
 int launch_for_library(check::Checker& checker, const LaunchRequest& request, bool is_inside_call,
                        absl::FunctionRef<int()> forward) {
   gpu::Context* context = current_gpu_context(checker, request.api);
-  if (!is_inside_call) {
+  const bool is_captured = context && gpu::is_being_captured(request.stream);
+  const bool is_described = is_inside_call && routine_reach() == Reach::kDescribed;
+  if (!is_described && (routine_reach() != Reach::kArguments || !context || is_captured)) {
     checker.order->launches.add_unseen_kernel(request.api, request.stream, nullptr);
     checker.state.initialization.assume_all_written();
   }
-  if (context && gpu::is_being_captured(request.stream)) return forward();
-  return launch_as_it_is(context, request, nullptr, is_inside_call, forward);
+  if (is_captured) return forward();
+  return launch_as_it_is(context, request, nullptr, is_described, forward);
 }
 
 }  // namespace cuvet::intercept

@@ -177,7 +177,9 @@ class ModuleSurvey {
   }
 
   void take_for_nvidias(NvidiaModule::Role role) {
-    if (!runs_on_cpu()) module_.nvidias = new NvidiaModule{role, title_of_module(name_), module_.begin, module_.end};
+    if (!runs_on_cpu())
+      module_.nvidias =
+          new NvidiaModule{role, title_of_module(name_), module_.begin, module_.end, passes_pointers_to_kernels(name_)};
   }
 
   static void notify(bool fatal, std::string what, std::string why) {

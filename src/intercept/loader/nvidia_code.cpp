@@ -7,12 +7,11 @@
 
 #include "api/rows.h"
 #include "check/calls/checker.h"
-#include "check/order/order.h"
 #include "gpu/launch/context.h"
-#include "gpu/launch/launch_log.h"
 #include "host/unwind.h"
 #include "intercept/entry.h"
 #include "intercept/libs/mpi/library.h"
+#include "intercept/loader/undescribed.h"
 #include "intercept/root.h"
 
 // The linker defines these, at the start of libcuvet.so and at the end of its code.
@@ -84,15 +83,15 @@ void list_library_call(const NvidiaModule& module) {
   }
   module.calls = &report::unchecked(
       report::Omission::kLibrary, fmt::format("calls of {}", module.title),
-      "cuvet checks neither their arguments nor their kernels, which may have written any allocation that existed");
+      fmt::format(
+          "cuvet checks neither their arguments nor their kernels, which may have written any allocation that {}",
+          module.passes_its_pointers ? "they were given" : "existed"));
 }
 
-// The operands are not looked at, so all earlier work counts as finished, and all memory that exists as written.
-void record_unknown_work(check::Checker& checker, const api::Function* function) {
-  checker.state.initialization.assume_all_written();
-  checker.order->host_waited_for_all();
-  gpu::note_unlogged_work();
-  if (function) checker.order->note_call(function->symbol, function->order);
+// A call of the runtime or of another library shows at the driver, during the call.
+void follow_library_call(const api::Function* function) {
+  follow_routine(Reach::kArguments);
+  begin_driver_call(function);
 }
 
 void record_library_call(const NvidiaModule& module, const api::Function* function) {
@@ -109,6 +108,8 @@ void record_library_call(const NvidiaModule& module, const api::Function* functi
     for (auto& peers : state.peers) peers = ~uint64_t{0};
   else if (is_one_of(function, {&CUVET_ROW(cuMemHostRegister_v2), &CUVET_ROW(cudaHostRegister)}))
     gpu::note_unseen_host_registration();
+  else if (module.passes_its_pointers)
+    follow_library_call(function);
   else if (!is_launch)
     record_unknown_work(checker(), function);
 }
@@ -138,6 +139,12 @@ std::string title_of_module(std::string_view file_name) {
     if (!api::is_runtime_or_driver(library.api) && file_name.starts_with(fmt::format("lib{}", library.stem)))
       return std::string(library.title);
   return std::string(file_name);
+}
+
+// NCCL, NPP and others have kernels that find pointers in memory, where they got out of sight.
+bool passes_pointers_to_kernels(std::string_view file_name) {
+  return has_prefix(file_name,
+                    {"libcublas", "libcudnn", "libcufft.", "libcurand", "libcusolver.", "libcusparse", "libcutensor."});
 }
 
 // Another thread may still be reading the list that this replaces.

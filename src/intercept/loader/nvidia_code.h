@@ -28,6 +28,7 @@ struct NvidiaModule {
   Role role = Role::kTool;
   std::string title;  // for reports
   uintptr_t begin = 0, end = 0;
+  bool passes_its_pointers = false;  // to its kernels, in their arguments or in tables that it uploads
   mutable std::atomic<report::UncheckedCount*> calls = nullptr;
 };
 
@@ -35,6 +36,8 @@ struct NvidiaModule {
 std::optional<NvidiaModule::Role> role_of_module(std::string_view file_name, std::string_view soname);
 // "cuFFT", or else the file's name.
 std::string title_of_module(std::string_view file_name);
+// Whether that holds for the library in this file.
+bool passes_pointers_to_kernels(std::string_view file_name);
 // Replaces the list. The modules are never freed.
 void set_nvidia_modules(std::vector<const NvidiaModule*> modules);
 

@@ -15,6 +15,8 @@
 #include "host/stack.h"
 #include "intercept/entry.h"
 #include "intercept/loader/lookups.h"
+#include "intercept/loader/nvidia_code.h"
+#include "intercept/loader/undescribed.h"
 #include "intercept/root.h"
 #include "report/unchecked.h"
 
@@ -29,6 +31,7 @@ struct StubRow {
   uint16_t row;  // in api/functions.def
   api::Api library;
   bool returns_status;
+  bool takes_table = false;  // a parameter points to pointers
 };
 
 struct SpareStub {
@@ -54,7 +57,15 @@ void conclude_stub(const StubRow& stub, int result) {
   report::unchecked(report::Omission::kFunction, "calls of `" + std::string(stub.name) + "`",
                     "cuvet does not know which memory this function touches",
                     [] { return host::Stack::capture().location(); });
-  checker().conclude_undescribed(stub.name, function, status);
+  if (routine_reach() == Reach::kDescribed) return checker().conclude_undescribed(stub.name, function, status);
+  checker().conclude_plain(stub.name, function, status);
+}
+
+// A routine of one of NVIDIA's libraries shows at the driver what it touches.
+void follow_if_unsupported(const StubRow& stub, const void* function) {
+  if (stub.row != StubRow::kNoRow && api::rows::kAll[stub.row].handling != api::Handling::kUnsupported) return;
+  if (const NvidiaModule* module = nvidia_module_at(function); module && module->passes_its_pointers)
+    follow_routine(stub.takes_table ? Reach::kAnything : Reach::kArguments);
 }
 
 }  // namespace
@@ -66,18 +77,21 @@ void* make_stub(api::Api library, const char* name, void* function) {
   while (spare->row.name && (function ? spare->row.function != function : std::strcmp(spare->row.name, name) != 0))
     ++spare;
   if (spare->code && !spare->row.name)
-    new (&spare->row) StubRow{strdup(name), function, StubRow::kNoRow, library, api::is_runtime_or_driver(library)};
+    new (&spare->row)
+        StubRow{strdup(name), function, StubRow::kNoRow, library, api::is_runtime_or_driver(library), true};
   return spare->code;
 }
 
 static_assert(sizeof(Entry) <= arch::kStubScratchBytes);
 
 extern "C" [[gnu::used]] void* cuvet_stub_enter(StubRow& row, void* entry, const void* caller) {
-  static constexpr api::Function kUnknown;
-  new (entry) Entry(row.row == StubRow::kNoRow ? &kUnknown : &api::rows::kAll[row.row], caller);
+  static constexpr api::Function kUnknown, kUnknownOfDriver{.api = api::Api::kDriver};
+  const api::Function& unknown = row.library == api::Api::kDriver ? kUnknownOfDriver : kUnknown;
+  const Entry& entered = *new (entry) Entry(row.row == StubRow::kNoRow ? &unknown : &api::rows::kAll[row.row], caller);
   if (calling_toolkit != 0 && row.library == api::Api::kRuntime) return require_backend(row.library, row.name);
   void* function = row.function.load(std::memory_order_acquire);
   if (!function) row.function.store(function = require_backend(row.library, row.name), std::memory_order_release);
+  if (entered.checked()) follow_if_unsupported(row, function);
   return function;
 }
 

@@ -1,4 +1,4 @@
-// Is built as libcudnn.so.9, and behaves as NVIDIA's libraries do: it finds the driver by name, probes with a call that
+// Is built as libcudnn.so.9 and as libcusparse.so.12, and behaves as NVIDIA's libraries do: it finds the driver by name, probes with a call that
 // fails, never frees its workspace, and copies bytes that nothing has written.
 #include "driver.h"
 
@@ -21,6 +21,22 @@ int library_fill(void* values, int count, CUstream stream) {
 
 int library_save(void* values) {
   return BY_PROC_ADDRESS(cuMemcpyDtoD)(workspace, (CUdeviceptr)values, 64) != CUDA_SUCCESS;
+}
+
+int library_clear(void* values, CUstream stream) {
+  return BY_PROC_ADDRESS(cuMemsetD8Async)((CUdeviceptr)values, 0, 64, stream) != CUDA_SUCCESS;
+}
+
+// As for a kernel that loads its pointers from the workspace.
+int library_upload_table(void* values) {
+  return BY_PROC_ADDRESS(cuMemcpyHtoD)(workspace, &values, sizeof values) != CUDA_SUCCESS;
+}
+
+int library_wait(CUstream stream) { return BY_PROC_ADDRESS(cuStreamSynchronize)(stream) != CUDA_SUCCESS; }
+
+// A routine of cuSPARSE's that cuvet does not describe.
+int cusparseSpMMOp(void* values, CUstream stream) {
+  return (!fill && cudnnCreate()) || library_fill(values, 16, stream);
 }
 
 int library_join(CUstream first, CUstream second) {

@@ -6,15 +6,14 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <cstring>
+#include <optional>
 
 #include "check/calls/blas/flaws.h"
 #include "check/calls/rules.h"
-#include "host/mapping.h"
-#include "host/process.h"
 #include "host/stack.h"
 #include "intercept/entry.h"
 #include "intercept/libs/elements.h"
+#include "intercept/libs/scalars.h"
 #include "report/exemptions.h"
 #include "report/unchecked.h"
 
@@ -34,27 +33,16 @@ void allow_for_zero(blas::Arguments& arguments, blas::Slot scalar, std::array<bo
   }
 }
 
-// The pointer has not been judged yet. Most are to a caller's variable, which is safe to read without a system call.
-bool read_scalar(const blas::Array& scalar, void* value) {
-  const check::Address address = check::address_of(scalar.pointer),
-                       here = check::address_of(__builtin_frame_address(0));
-  const size_t size_bytes = blas::size_of(scalar.type);
-  const host::StackExtent& stack = host::thread_stack();
-  if (!stack.holds(here) || address < here || !stack.holds(address + size_bytes))
-    return host::peek(address, value, size_bytes);
-  std::memcpy(value, scalar.pointer, size_bytes);
-  return true;
-}
-
 std::array<bool, blas::kSlots> apply_scalars(blas::Arguments& arguments) {
   std::array<bool, blas::kSlots> may_be_unread{};
   for (const blas::Slot slot : {blas::Slot::kAlpha, blas::Slot::kBeta}) {
     const blas::Array& scalar = arguments[slot];
     if (!scalar.reads()) continue;
-    cuDoubleComplex value{};
-    if (scalar.place != blas::Place::kHost || !read_scalar(scalar, &value)) {
+    const std::optional<bool> is_zero =
+        scalar.place == blas::Place::kHost ? is_host_scalar_zero(scalar.pointer, scalar.type) : std::nullopt;
+    if (!is_zero) {
       allow_for_zero(arguments, slot, may_be_unread);
-    } else if (blas::is_zero(&value, scalar.type)) {
+    } else if (*is_zero) {
       blas::apply_zero(arguments, slot);
     }
   }
