@@ -84,7 +84,8 @@ def main() -> int:
     early = {(tool, mode): Training(tool, mode) for mode in options.modes for tool in tools if options.steps_only}
     for run in early.values():
         run.wait_until_warm()
-    results, finishing = [], []
+    results: list[bool] = []
+    finishing: list[Training] = []
     for mode in options.modes:
         runs = {}
         for tool in tools:
