@@ -15,7 +15,7 @@ std::optional<bool> is_host_scalar_zero(const void* scalar, cudaDataType type) {
   const check::Address address = check::address_of(scalar), here = check::address_of(__builtin_frame_address(0));
   const size_t size_bytes = blas::size_of(type);
   const host::StackExtent& stack = host::thread_stack();
-  cuDoubleComplex value{};
+  double value[2] = {};
   if (stack.holds(here) && address >= here && stack.holds(address + size_bytes))
     std::memcpy(&value, scalar, size_bytes);
   else if (!host::peek(address, &value, size_bytes))
