@@ -1,4 +1,4 @@
-"""Times kernels on a GPU: bare, under cuvet, and under compute-sanitizer's memcheck."""
+"""Times kernels on a GPU: bare, under cuvet, and under compute-sanitizer's tools."""
 
 import importlib.util
 import shutil
@@ -14,6 +14,8 @@ from harness import CUVET, DEBUG, PROGRAMS, build, has_gpu, run
 HERE = Path(__file__).resolve().parent
 KERNELS = HERE.parent / "kernels"
 FLAGS = [*DEBUG, "-O2", "-std=c++20"]
+CHECKS = ("memory", "all")
+TOOLS = ("memcheck", "racecheck", "initcheck")
 
 Figures = dict[str, float]
 
@@ -24,25 +26,29 @@ def parse(output: str) -> Figures:
     return {name: float(best) for name, best, _, _ in rows}
 
 
-def under_cuvet(program: Path, *args: str) -> Figures:
-    done = run(program, *args, device="gpu", timeout=600)
+def under_cuvet(program: Path, checks: str, *args: str) -> Figures:
+    done = run(program, *args, device="gpu", options=["--checks", checks], timeout=600)
     done.assert_clean()
-    assert not [entry for entry in done.unchecked if "kernel" in entry["what"]], done.stderr
+    assert not [entry for entry in done.unchecked_but_for_races if "kernel" in entry["what"]], done.stderr
     return parse(done.stdout)
 
 
-def compare(program: Path, args: list[str], sanitizer_args: list[str]) -> list[float]:
-    """Prints a row for each figure, and returns cuvet's ratios."""
+def under_sanitizer(program: Path, tool: str, *args: str) -> Figures:
+    if not shutil.which("compute-sanitizer"):
+        return {}
+    done = subprocess.run(["compute-sanitizer", "--tool", tool, program, *args], capture_output=True, text=True)
+    return parse(done.stdout) if done.returncode == 0 else {}
+
+
+def compare(program: Path, args: list[str], sanitizer_args: list[str]) -> dict[str, list[float]]:
+    """Prints a row for each figure, and returns the ratios of each column that has them."""
     bare = parse(subprocess.check_output([program, *args], text=True))
-    checked = under_cuvet(program, *args)
-    sanitized: Figures = {}
-    if shutil.which("compute-sanitizer"):
-        done = subprocess.run(["compute-sanitizer", program, *sanitizer_args], capture_output=True, text=True)
-        sanitized = parse(done.stdout) if done.returncode == 0 else {}
+    columns = {checks: under_cuvet(program, checks, *args) for checks in CHECKS}
+    columns |= {tool: under_sanitizer(program, tool, *sanitizer_args) for tool in TOOLS}
     for name, figure in bare.items():
-        peer = f"{sanitized[name] / figure:18.1f}" if sanitized else f"{'-':>18}"
-        print(f"{name:15}{figure:12.3f}{checked[name] / figure:12.2f}{peer}", flush=True)
-    return [checked[name] / figure for name, figure in bare.items()]
+        cells = (f"{column[name] / figure:12.2f}" if column else f"{'-':>12}" for column in columns.values())
+        print(f"{name:15}{figure:12.3f}{''.join(cells)}", flush=True)
+    return {title: [column[name] / bare[name] for name in bare] for title, column in columns.items() if column}
 
 
 def ask_gpu(fields: str) -> str:
@@ -112,9 +118,10 @@ def time_pytorch() -> None:
 def main() -> None:
     kernels, extras = programs()
     print(ask_gpu("name,driver_version"))
-    print(f"{'':15}{'bare ms':>12}{'cuvet x':>12}{'sanitizer x':>18}")
+    print(f"{'':15}{'bare ms':>12}" + "".join(f"{title + ' x':>12}" for title in (*CHECKS, *TOOLS)))
     ratios = compare(kernels, ["--size", "gpu", "--seconds", "0.05"], ["--size", "gpu", "--seconds", "0.001"])
-    print(f"{'geometric mean':27}{statistics.geometric_mean(ratios):12.2f}\n")
+    print(f"{'geometric mean':27}" + "".join(f"{statistics.geometric_mean(each):12.2f}" for each in ratios.values()))
+    print("The targets for all checks are a mean of 2.2, and 6 for any kernel and for thrust-sort.\n")
     compare(extras, ["6"], ["2"])
     time_tiny_launch()
     time_machine_code()

@@ -1,4 +1,4 @@
-"""Times Triton kernels on a GPU: bare, under cuvet's memory checks, and under compute-sanitizer's memcheck."""
+"""Times Triton kernels on a GPU: bare, under cuvet, and under compute-sanitizer's memcheck."""
 
 import importlib.util
 import shutil
@@ -10,6 +10,7 @@ from harness import has_gpu, run
 
 COMMAND = [sys.executable, str(Path(__file__).with_name("triton_kernels.py"))]
 MOST_SLOWDOWN = 1.4
+MOST_FOR_ALL_CHECKS = 6
 
 
 def parse(output: str) -> dict[str, float]:
@@ -18,21 +19,25 @@ def parse(output: str) -> dict[str, float]:
     return {name: float(milliseconds) for name, milliseconds, _ in rows}
 
 
-def main() -> int:
-    bare = parse(subprocess.check_output(COMMAND, text=True))
-    done = run(*COMMAND, device="gpu", options=["--checks", "memory"], timeout=600)
+def under_cuvet(checks: str, names: list[str]) -> dict[str, float]:
+    done = run(*COMMAND, device="gpu", options=["--checks", checks], timeout=600)
     assert not done.errors, done.stderr
     # A kernel that ran without checks would look fast.
-    assert not [name for name in bare for entry in done.unchecked if entry["what"] == f"kernel `{name}`"], done.stderr
-    checked = parse(done.stdout)
+    assert not [name for name in names for entry in done.unchecked if entry["what"] == f"kernel `{name}`"], done.stderr
+    return parse(done.stdout)
+
+
+def main() -> int:
+    bare = parse(subprocess.check_output(COMMAND, text=True))
+    checked, fully_checked = (under_cuvet(checks, list(bare)) for checks in ("memory", "all"))
     sanitized: dict[str, float] = {}
     if shutil.which("compute-sanitizer"):
         peer = subprocess.run(["compute-sanitizer", *COMMAND], capture_output=True, text=True)
         sanitized = parse(peer.stdout) if peer.returncode == 0 else {}
-    print(f"{'':15}{'bare ms':>12}{'cuvet x':>12}{'sanitizer x':>18}")
+    print(f"{'':15}{'bare ms':>12}{'memory x':>12}{'all x':>12}{'sanitizer x':>18}")
     for name, figure in bare.items():
         theirs = f"{sanitized[name] / figure:18.1f}" if sanitized else f"{'-':>18}"
-        print(f"{name:15}{figure:12.3f}{checked[name] / figure:12.2f}{theirs}")
+        print(f"{name:15}{figure:12.3f}{checked[name] / figure:12.2f}{fully_checked[name] / figure:12.2f}{theirs}")
     return int(any(checked[name] > MOST_SLOWDOWN * figure for name, figure in bare.items()))
 
 

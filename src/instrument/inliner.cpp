@@ -11,6 +11,7 @@
 
 #include "analysis/editing.h"
 #include "analysis/effects.h"
+#include "analysis/race/recording_module.h"
 #include "instrument/passes.h"
 
 namespace cuvet::instrument {
@@ -205,6 +206,7 @@ class Inliner {
 Inlining::Inlining(const ptx::Module& module) : calls(module), budget_instructions(kFirstBudgetInstructions) {}
 
 void inline_calls(analysis::Kernel& kernel, uint32_t function, Inlining& inlining) {
+  if (analysis::records_races(*kernel.module)) return;
   kernel.functions.at(function) = Inliner(kernel, inlining).run(function);
 }
 

@@ -221,6 +221,11 @@ class Run:
     def unchecked(self) -> list[Json]:
         return list(self.report["unchecked"])
 
+    @property
+    def unchecked_but_for_races(self) -> list[Json]:
+        """Without the races that a GPU leaves to the CPU device, which most kernels with flags or copies have."""
+        return [entry for entry in self.unchecked if entry["id"] != "gpu-races"]
+
     def exempted(self, name: str) -> int:
         """How often the exemption with this id applied."""
         return sum(item["count"] for item in self.report["exemptions"] if item["id"] == name)

@@ -21,7 +21,7 @@ def test_line_and_inlined_calls_come_from_the_cubin(device, flags):
     program = build(INLINED, flags=["-g", *flags, *machine_code(device)])
     correct = run(program, device=device)
     correct.assert_clean()
-    assert correct.stdout == "ok\n" and not correct.unchecked
+    assert correct.stdout == "ok\n" and not correct.unchecked_but_for_races
     finding = run(program, "bad", device=device).only(OUT_OF_BOUNDS, line_of(INLINED, "LOAD"), ["`values`", "`both`"])
     assert {line_of(INLINED, "SECOND"), line_of(INLINED, "CALL")} <= set(lines_in(finding))
 

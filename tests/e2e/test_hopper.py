@@ -75,7 +75,7 @@ def lines_in(finding):
 def test_order_within_a_cluster_is_checked(scenario, kind, markers):
     correct = run(program("clusters"), "swap")
     correct.assert_clean()
-    assert not correct.unchecked
+    assert not correct.unchecked_but_for_races
     finding = run(program("clusters"), scenario).only(kind)
     assert lines_in(finding) >= {line_of(CLUSTERS, marker) for marker in markers}
 

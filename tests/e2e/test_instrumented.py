@@ -34,7 +34,7 @@ def hopper_program(device):
 def test_clusters_barriers_and_tensor_copies_are_checked(scenario, kind, marker, words, device):
     correct = run(hopper_program(device), scenario, device=device, options=MEMORY)
     correct.assert_clean()
-    assert correct.stdout == "ok alive\n" and not correct.unchecked
+    assert correct.stdout == "ok alive\n" and not correct.unchecked_but_for_races
     faulty = run(hopper_program(device), scenario, "bad", device=device, options=MEMORY)
     faulty.only(kind, line_of(HOPPER, f"// {marker}"), [words])
     assert faulty.stdout.endswith("alive\n")
@@ -43,7 +43,7 @@ def test_clusters_barriers_and_tensor_copies_are_checked(scenario, kind, marker,
 def test_tensor_map_in_memory_is_listed_and_held_to_its_allocation(gpu):
     correct = run(hopper_program(gpu), "map-in-memory", device=gpu)
     correct.assert_clean()
-    assert [(entry["id"], entry["location"]["line"]) for entry in correct.unchecked] == [
+    assert [(entry["id"], entry["location"]["line"]) for entry in correct.unchecked_but_for_races] == [
         ("unchecked-instruction", line_of(HOPPER, "// tensor"))
     ]
     oversized = run(hopper_program(gpu), "map-in-memory", "bad", device=gpu)
@@ -75,7 +75,7 @@ def test_kernel_too_long_for_inline_tests_is_checked():
     program = build("kernels/huge.cu", flags=[*DEBUG, "-std=c++17", "-arch=compute_80"])
     correct = run(program, "chase", device="gpu", options=MEMORY)
     correct.assert_clean()
-    assert correct.stdout == "ok alive\n" and not correct.unchecked
+    assert correct.stdout == "ok alive\n" and not correct.unchecked_but_for_races
     faulty = run(program, "chase", "bad", device="gpu", options=MEMORY)
     faulty.only(OUT_OF_BOUNDS, line_of("kernels/huge.cu", "// load"), ["reads just past the end"])
     assert faulty.stdout.endswith("alive\n")
@@ -89,7 +89,7 @@ def test_matrices_of_wgmma_are_checked(scenario):
         pytest.skip("needs compute capability 9.0")
     correct = run(program, scenario, device="gpu", options=MEMORY)
     correct.assert_clean()
-    assert correct.stdout == "ok alive\n" and not correct.unchecked
+    assert correct.stdout == "ok alive\n" and not correct.unchecked_but_for_races
     faulty = run(program, scenario, "bad", device="gpu", options=MEMORY)
     faulty.only(OUT_OF_BOUNDS, line_of(WGMMA, "// product"), ["past the end", "dynamic shared memory"])
     assert faulty.stdout.endswith("alive\n")

@@ -84,7 +84,7 @@ def test_correct_kernel_is_checked_and_silent(scenario, kind_of_build, device):
     result.assert_clean()
     assert result.stdout == "ok alive\n"
     assert result.report["checked"]["launches"] > 0
-    assert not [entry for entry in result.unchecked if "kernel" in entry["what"]]
+    assert not [entry for entry in result.unchecked_but_for_races if "kernel" in entry["what"]]
 
 
 @over(MISTAKES)

@@ -109,7 +109,7 @@ def test_kernel_list(device, tmp_path):
     options = ["--list-kernels", "--kernel-name-exclude", "mark"]
     result = solve("fixed", "branches", "lambda", "mark", device=device, options=options)
     kernels = {kernel["name"].partition(",")[0]: kernel for kernel in result.report["kernels"]}
-    checks = ["barriers", "initialization", "memory", "races"] if device == "cpu" else ["memory"]
+    checks = ["barriers", "initialization", "memory", "races"]
     facts = {name: (k["launches"], k["unchecked_launches"], k["checks"]) for name, k in kernels.items() if k["ran"]}
     assert facts == {"branches": (2, 0, checks), "lambda #1 of shift": (1, 0, checks), "mark": (0, 1, [])}
     assert kernels["branches"]["timed_launches"] == 2 and kernels["branches"]["seconds"] > 0

@@ -121,8 +121,19 @@ class Oracle:
         return step.kind < SYNC_THREADS and any(self.races(thread, step) for thread in active)
 
 
-def has_race(program, shared, lenient=False):
-    return any(map(Oracle(shared, lenient).take, program))
+class GpuOracle(Oracle):
+    """With what docs/limits.md says that a GPU misses: races in a warp of which only some lanes have met."""
+
+    def take(self, step):
+        return super().take(step._replace(lanes=ALL) if step.kind == SYNC_WARP else step)
+
+
+def has_race(program, shared, lenient=False, oracle=Oracle):
+    return any(map(oracle(shared, lenient).take, program))
+
+
+def as_input(*programs):
+    return "".join(" ".join(str(number) for step in program for number in step) + "\n" for program in programs)
 
 
 def random_step(rng):
@@ -190,7 +201,7 @@ def test_findings_agree_with_the_oracle(space, tier, more, rounds):
     programs = [grow(rng, space == "shared", more, rounds) for _ in range(20)]
 
     def check(*some):
-        lines = "".join(" ".join(str(number) for step in program for number in step) + "\n" for program in some)
+        lines = as_input(*some)
         arguments = [space, more.__name__]
         return run(interpreter, *arguments, stdin=lines, options=["--threads", 2], env={"CUVET_JIT_TIER": tier})
 
@@ -199,3 +210,24 @@ def test_findings_agree_with_the_oracle(space, tier, more, rounds):
     assert len(racy) >= 6
     for program in racy:
         assert set(check(program).kinds) == {"data-race"}, program
+
+
+@pytest.mark.parametrize("space", ["shared", "global"])
+@pytest.mark.parametrize(("more", "rounds"), [(with_barriers, 14), (with_flags, 7)])
+def test_a_gpu_agrees_with_the_oracle(gpu, space, more, rounds):
+    interpreter = build("races/interpreter.cu", flags=DEBUG)
+    rng = random.Random(space)
+    programs = [grow(rng, space == "shared", more, rounds) for _ in range(16)]
+
+    def check(*some):
+        return run(interpreter, space, more.__name__, device=gpu, stdin=as_input(*some))
+
+    clean = check(*(clean for clean, _ in programs if clean))
+    clean.assert_clean()
+    # Each step of the interpreter may follow any other, so with flags nothing can be proved.
+    assert [entry["id"] for entry in clean.unchecked] == (["gpu-races"] if more is with_flags else [])
+    if more is with_barriers:
+        racy = [each for _, each in programs if each and has_race(each, space == "shared", oracle=GpuOracle)]
+        assert len(racy) >= 6
+        for program in racy[:8]:
+            assert set(check(program).kinds) == {"data-race"}, program

@@ -32,10 +32,10 @@ def test_what_fails_the_run(step, options, status):
         assert ("========= ERROR SUMMARY: 0 errors\n" in result.stderr) == (status == 0)
 
 
-@pytest.mark.parametrize(("tool", "status"), [("memcheck", 0), ("racecheck", 66), ("initcheck", 66), ("synccheck", 66)])
-def test_tool_that_no_launch_gets_on_a_gpu(gpu, tool, status):
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck", "initcheck", "synccheck"])
+def test_each_tool_applies_on_a_gpu(gpu, tool):
     result = run(scenarios(), "kernel", device=gpu, options=["--tool", tool])
-    assert (result.status, "tool-not-applied" in result.stderr) == (status, status != 0), result.stderr
+    assert (result.status, "tool-not-applied" in result.stderr) == (0, False), result.stderr
 
 
 @pytest.mark.parametrize(

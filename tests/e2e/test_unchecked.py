@@ -52,10 +52,10 @@ def test_every_format_has_the_ids_and_counts(tmp_path):
     assert counts(json.loads((tmp_path / "all.json").read_text())) == {key: 2 * n for key, n in expected.items()}
 
 
-def test_gpu_says_which_checks_its_kernels_lack(gpu):
+def test_gpu_lists_nothing_for_a_plain_kernel(gpu):
     result = run(scenarios(), "kernel", device=gpu, options=FAIL)
     result.assert_clean()
-    assert result.exempted("gpu-kernel-hazards") == 1 and len(result.stderr.splitlines()) == 2
+    assert not result.unchecked and "not_checked_in_gpu_kernels" not in result.report
 
 
 def test_suppression_file_accepts_an_id(tmp_path):

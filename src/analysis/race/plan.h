@@ -42,6 +42,11 @@ enum class AccessKind : uint8_t {
   kOrderedRead,  // ld.relaxed and ld.acquire
 };
 
+// Volatile or atomic.
+inline bool is_strong(AccessKind kind) {
+  return kind >= AccessKind::kVolatileWrite && kind <= AccessKind::kVolatileRead;
+}
+
 enum class Scope : uint8_t { kBlock, kCluster, kDevice };
 
 // What a matrix, asynchronous or mbarrier instruction does to the order of accesses.

@@ -352,6 +352,7 @@ const char* access_verb(analysis::Access access) {
 
 std::string object_words(const State& state, const KernelLaunch& launch, const Hazard& hazard,
                          std::vector<report::Note>& notes) {
+  if (hazard.space == ptx::Space::kShared && hazard.object_name.empty()) return "shared memory";
   if (hazard.space == ptx::Space::kShared) return fmt::format("shared `{}`", variable_name(hazard.object_name));
   if (hazard.space == ptx::Space::kLocal) return "a local array or struct";
   if (hazard.in_heap) return "an allocation from `malloc` or `new`";
@@ -365,6 +366,7 @@ std::string object_words(const State& state, const KernelLaunch& launch, const H
 
 std::string position_words(const Hazard& hazard) {
   if (hazard.space == ptx::Space::kLocal) return "of it";
+  if (hazard.object_bytes == 0) return fmt::format("at address {:#x}", hazard.address);
   return fmt::format("at offset {} of the {}-byte {}", hazard.address - hazard.object_base, hazard.object_bytes,
                      hazard.object_name.empty() ? "allocation" : "variable");
 }

@@ -223,7 +223,7 @@ std::string to_json_text(const RunReport& run) {
                    {"failures", list_json(run.failures, failure_json)},
                    {"programs", list_json(run.rows, row_json)},
                    {"kernels", list_json(run.kernels, kernel_json)}};
-  if (run.device != "cpu" && run.checks == "all" && run.launches != 0)
+  if (std::ranges::count(run.exemptions, info(report::Exemption::kGpuKernelHazards).id, &Caveat::id) != 0)
     json["not_checked_in_gpu_kernels"] = {name(report::Kind::kDataRace), name(report::Kind::kBarrierDivergence),
                                           name(report::Kind::kUninitializedRead)};
   if (!run.unused_suppressions.empty()) json["unused_suppressions"] = run.unused_suppressions;

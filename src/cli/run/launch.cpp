@@ -209,7 +209,7 @@ class Launch {
   }
 
   void note_kernels_checks() {
-    const bool has_all = settings_.checks == report::Checks::kAll && settings_.device == report::Device::kCpu;
+    const bool has_all = settings_.checks == report::Checks::kAll;
     constexpr std::string_view kLead = "kernel `";
     std::map<std::string, std::set<std::string>> gaps_by_name;
     for (const Caveat& item : run_.unchecked)
@@ -232,8 +232,6 @@ class Launch {
     const auto list = [&](Omission omission, std::string what, std::string why, uint64_t count = 1) {
       run_.unchecked.add(make_caveat(omission, std::move(what), std::move(why), count));
     };
-    if (settings_.device == report::Device::kGpu && settings_.checks == report::Checks::kAll && run_.launches != 0)
-      run_.exemptions.add(make_caveat(report::Exemption::kGpuKernelHazards, run_.launches));
     if (obstacle_) list(Omission::kEscapedProcess, "the program", obstacle_->message);
     if (settings_.checks == report::Checks::kNone)
       list(Omission::kProgram, "the program", "--checks none only runs it");
@@ -264,8 +262,7 @@ class Launch {
     if (run_.calls + run_.launches == 0 && run_.entries.empty() && options_.sanitizer.requires_cuda)
       return "cuvet saw no CUDA call; --require-cuda-init no allows that";
     if (options_.sanitizer.tool == "memcheck" || run_.launches == 0) return {};
-    if (settings_.checks != report::Checks::kAll) return "--checks memory turns them off";
-    return settings_.device == report::Device::kGpu ? "no launch gets them on a GPU; add --device cpu" : "";
+    return settings_.checks != report::Checks::kAll ? "--checks memory turns them off" : "";
   }
 
   void note_unapplied_tool() {

@@ -9,6 +9,7 @@
 #include "analysis/effects.h"
 #include "analysis/frames.h"
 #include "analysis/race/operations.h"
+#include "analysis/race/recording_module.h"
 #include "report/demangle.h"
 #include "report/settings.h"
 
@@ -30,16 +31,19 @@ void collect_module_variables(const Operand& operand, std::set<uint32_t>& found)
 
 void lay_out_shared(Program& program) {
   uint32_t end = kSharedStart;
+  const bool is_packed = analysis::records_races(program.module());
+  uint32_t dynamic_alignment_bytes = is_packed ? 1 : 1024;
   std::vector<uint32_t*> dynamic_offsets;
   const auto place = [&](const ptx::Variable& variable, uint32_t& offset) {
     if (variable.space != Space::kShared) return;
     if (variable.linkage == ptx::Linkage::kExternal) {
       program.dynamic_shared = &variable;
       dynamic_offsets.push_back(&offset);
+      if (is_packed) dynamic_alignment_bytes = std::max(dynamic_alignment_bytes, variable.alignment_bytes);
       return;
     }
-    offset = align_up(end, std::max(variable.alignment_bytes, 64U));
-    end = offset + variable.size_bytes + kGapBytes;
+    offset = align_up(end, std::max(variable.alignment_bytes, is_packed ? 1U : 64U));
+    end = offset + variable.size_bytes + (is_packed ? 0 : kGapBytes);
     program.shared_arrays.push_back({&variable, offset});
     program.static_shared_bytes = align_up(program.static_shared_bytes, variable.alignment_bytes) + variable.size_bytes;
   };
@@ -53,7 +57,7 @@ void lay_out_shared(Program& program) {
   for (const uint32_t index : used)
     if (const ptx::Variable& variable = program.module().variables[index]; variable.space == Space::kShared)
       place(variable, program.module_shared_offsets[index]);
-  program.dynamic_shared_offset = align_up(end, 1024);
+  program.dynamic_shared_offset = align_up(end, dynamic_alignment_bytes);
   for (uint32_t* offset : dynamic_offsets) *offset = program.dynamic_shared_offset;
 }
 

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <ranges>
 
+#include "analysis/race/verdicts.h"
 #include "base/resources.h"
 #include "cpu/memory/device_heap.h"
 #include "cpu/sanitize/race/cells.h"
@@ -280,18 +281,14 @@ void LaunchShadow::prove_shared() {
 
 Region::Use LaunchShadow::use_of(uint64_t base, uint64_t size_bytes, bool wants_touches) {
   using enum Region::Use;
-  bool written = false, all_atomics = true, has_variable = false;
-  for (const RootUse& use : plan.roots) {
-    if (address_of(use.root) - base >= size_bytes) continue;
-    written |= use.written;
-    all_atomics &= use.only_atomics && !(use.peeks && wants_touches);
-    has_variable |= use.root.kind != analysis::Root::Kind::kParameter;
-  }
-  if (!written && !writes_anywhere_) return kNoConflict;
+  const analysis::ObjectUse use =
+      analysis::use_of_object(plan, [&](const analysis::Root& root) { return address_of(root) - base < size_bytes; });
+  if (!use.written && !writes_anywhere_) return kNoConflict;
   if (writes_anywhere_ || has_stray_pointers_ || program.kernel->reads_anywhere) return kMayRace;
-  if (all_atomics) return kOnlyAtomics;
+  if (use.only_atomics && (!use.peeks || !wants_touches)) return kOnlyAtomics;
   // Without records, only one kind of touch can be kept.
-  const bool is_proven = !wants_touches && !has_variable && addresses() && addresses()->are_private(base, size_bytes);
+  const bool is_proven =
+      !wants_touches && !use.has_variable && addresses() && addresses()->are_private(base, size_bytes);
   return is_proven ? kNoConflict : kMayRace;
 }
 

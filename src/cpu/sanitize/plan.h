@@ -15,8 +15,5 @@ using analysis::Watch;
 inline bool is_read(AccessKind kind) { return kind == AccessKind::kRead || kind == AccessKind::kVolatileRead; }
 inline bool is_update(AccessKind kind) { return kind == AccessKind::kUpdate || kind == AccessKind::kNarrowUpdate; }
 // Volatile or atomic. By the PTX memory model, two such accesses do not race.
-inline bool is_strong(AccessKind kind) {
-  return kind >= AccessKind::kVolatileWrite && kind <= AccessKind::kVolatileRead;
-}
 
 }  // namespace cuvet::cpu

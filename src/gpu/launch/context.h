@@ -11,6 +11,7 @@
 #include "check/kernels/launch.h"
 #include "gpu/launch/driver.h"
 #include "gpu/launch/launch_log.h"
+#include "gpu/launch/races/arenas.h"
 #include "gpu/launch/red_zone_watch.h"
 #include "gpu/launch/shadow_memory.h"
 #include "gpu/rewrite/abi.h"
@@ -99,6 +100,7 @@ class Context {
   LaunchLog log;
   RedZoneWatch red_zones{*this};
   ShadowMemory shadows;
+  races::Arenas race_arenas;
   std::atomic<bool> has_explained_fault = false;  // a finding says why it is, or soon will be, unusable
 
  private:

@@ -7,6 +7,7 @@
 #include "check/kernels/textures.h"
 #include "check/state/bounds.h"
 #include "gpu/launch/patch/patched.h"
+#include "gpu/launch/races/finder.h"
 #include "gpu/launch/unchecked.h"
 #include "report/writer.h"
 
@@ -29,6 +30,7 @@ struct GraphKernel {
   LaunchRecord launch;
   size_t chunk = 0, offset_bytes = 0;
   std::shared_ptr<check::ForeseenLaunch> foreseen;
+  std::shared_ptr<const races::Recording> recording;  // null if it is not checked for races
 };
 
 // A kernel that is not instrumented.
@@ -103,7 +105,7 @@ device::LaunchShape shape_of_node(const CUDA_KERNEL_NODE_PARAMS& given) {
           given.sharedMemBytes};
 }
 
-std::optional<GraphKernel> describe_node(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS& given,
+std::optional<GraphKernel> describe_node(Context& context, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS& given,
                                          InstrumentedFinder find) {
   GraphKernel kernel{node, given};
   kernel.launch.shape = shape_of_node(given);
@@ -114,6 +116,10 @@ std::optional<GraphKernel> describe_node(CUgraphNode node, const CUDA_KERNEL_NOD
                          kernel.parameters.data()))
     return std::nullopt;
   kernel.foreseen = foresee_launch(*kernel.launch.instrumented, kernel.launch.shape, kernel.parameters);
+  if (const std::shared_ptr<races::Finder> finder = kernel.launch.instrumented->race_finder) {
+    kernel.recording = finder->recording_for(context, kernel.launch.shape, kernel.parameters, false);
+    if (kernel.recording->form) kernel.launch.instrumented = kernel.recording->form;
+  }
   return kernel;
 }
 
@@ -129,6 +135,7 @@ CUresult set_node(GraphKernel& kernel, const Executable* executable, const Set& 
     arguments.push_back(&bounds);
     parameters.func = kernel.launch.instrumented->function;
     parameters.kern = nullptr;
+    parameters.sharedMemBytes += kernel.launch.instrumented->code.added_shared_bytes;
   }
   parameters.kernelParams = arguments.data();
   parameters.extra = nullptr;
@@ -202,7 +209,7 @@ UncheckedNodes instrument_nodes(Executable& executable, CUgraph graph, Instrumen
     const bool is_described = CUVET_DRIVER(cuGraphKernelNodeGetParams)(node, &given) == CUDA_SUCCESS;
     unchecked[node] = is_described ? describe_unchecked_node(*executable.context, given) : UncheckedNode();
     if (!is_described) continue;
-    std::optional<GraphKernel> kernel = describe_node(node, given, find);
+    std::optional<GraphKernel> kernel = describe_node(*executable.context, node, given, find);
     if (!kernel) continue;
     try {
       if (kernel->launch.instrumented->code.has_open_stack) executable.context->deepen_stack();
@@ -216,6 +223,33 @@ UncheckedNodes instrument_nodes(Executable& executable, CUgraph graph, Instrumen
   }
   for (auto& [handle, node] : unchecked) patch_node(*executable.context, node);
   return unchecked;
+}
+
+// A kernel may use its times in the race check's arenas only once, so it must run just once for each launch by the
+// host.
+bool runs_each_kernel_once(CUgraphExec handle, CUstream stream) {
+  cuuint64_t flags = 0;
+  CUVET_DRIVER(cuGraphExecGetFlags)(handle, &flags);
+  return executables().conditional_bodies.empty() && (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) == 0 &&
+         !is_being_captured(stream);
+}
+
+// Returns whether the bounds have changed.
+bool bind_race_cells(Executable& executable, CUgraphExec handle, ShadowMemory::Use& shadows) {
+  const auto needs_arena = [](const GraphKernel& kernel) {
+    return kernel.recording && kernel.recording->needs_arena();
+  };
+  if (std::ranges::none_of(executable.kernels, needs_arena)) return false;
+  const bool can_bind = runs_each_kernel_once(handle, shadows.stream());
+  bool has_changed = false;
+  for (const GraphKernel& kernel : executable.kernels) {
+    if (!needs_arena(kernel)) continue;
+    has_changed |= kernel.recording->bind(*executable.context, can_bind ? &shadows : nullptr,
+                                          executable.chunks[kernel.chunk].bytes.data() + kernel.offset_bytes);
+    if (!can_bind)
+      races::list_race_gap(*kernel.launch.instrumented->kernel, "its graph may run it again by itself", ptx::kNone);
+  }
+  return has_changed;
 }
 
 // Without a stream, for a graph that may be launched from the device, before the host has ever launched it.
@@ -235,6 +269,8 @@ void renew_bounds(Executable& executable, std::optional<CUstream> stream, const 
     kernel.launch.ticket = context.pin_launch(kernel.launch);
     const bool needs_table =
         write_bounds(context, *kernel.launch.instrumented, kernel.parameters.data(), bounds, kernel.launch.memory);
+    if (kernel.recording && kernel.recording->form && (!stream || !kernel.recording->needs_arena()))
+      kernel.recording->bind(context, nullptr, bounds);
     const LaunchHeader header{needs_table && stream ? context.renew(executable.table, *stream) : 0,
                               kernel.launch.ticket};
     std::memcpy(bounds, &header, sizeof header);
@@ -323,7 +359,7 @@ void set_graph_kernel(CUgraphExec handle, CUgraphNode node, const CUDA_KERNEL_NO
   // After an update the program may name a node of the first graph, so it is not known which kernel it replaces.
   if (old == executable.kernels.end() && !executable.unchecked.contains(node))
     for (GraphKernel& other : executable.kernels) other.foreseen = nullptr;
-  std::optional<GraphKernel> kernel = describe_node(node, parameters, find);
+  std::optional<GraphKernel> kernel = describe_node(*executable.context, node, parameters, find);
   if (kernel && old != executable.kernels.end() && old->launch.instrumented == kernel->launch.instrumented) {
     kernel->chunk = old->chunk;
     kernel->offset_bytes = old->offset_bytes;
@@ -381,7 +417,9 @@ int launch_graph(check::State& state, CUgraphExec handle, CUstream stream, absl:
     for (const GraphKernel& kernel : executable.kernels)
       check::judge_texture_arguments(state, {kernel.launch.instrumented->kernel, kernel.launch.shape, stack, now},
                                      kernel.parameters);
+  ShadowMemory::Use shadows(executable.context->shadows, stream);
   try {
+    if (bind_race_cells(executable, handle, shadows)) executable.sequence = check::kNever;
     if (executable.sequence != state.allocations.now() || executable.stack != stack ||
         executable.restrictions != state.permissions.restrictions(executable.context->device))
       renew_bounds(executable, stream, stack);
@@ -394,6 +432,7 @@ int launch_graph(check::State& state, CUgraphExec handle, CUstream stream, absl:
   for (const GraphKernel& kernel : executable.kernels) {
     check::record_launch(state, *kernel.launch.instrumented->kernel, kernel.parameters);
     count_instrumented_launch(state, kernel.launch);
+    if (kernel.recording) kernel.recording->list_gaps(*kernel.launch.instrumented->kernel);
   }
   return 0;
 }

@@ -6,6 +6,7 @@
 #include "check/kernels/hazards.h"
 #include "check/kernels/library_hazards.h"
 #include "gpu/launch/instrumented.h"
+#include "gpu/launch/races/notices.h"
 
 namespace cuvet::gpu {
 namespace {
@@ -37,7 +38,8 @@ void find_object(const check::State& state, const LaunchRecord& launch, const Ha
   const ptx::Variable* variable = variable_at(kernel, posted.site);
   if (variable) hazard.object_name = variable->name;
   if (posted.is_shared) {
-    hazard.object_base = variable ? posted.root : 0;
+    hazard.address &= kSharedOffsetMask;
+    hazard.object_base = variable ? posted.root & kSharedOffsetMask : 0;
     if (variable)
       hazard.object_bytes =
           variable->linkage == ptx::Linkage::kExternal ? launch.shape.dynamic_shared_bytes : variable->size_bytes;
@@ -87,8 +89,9 @@ void report_posted_hazards(Context& context, const LaunchRecord& launch, std::sp
   std::vector<Hazard> hazards;
   for (const Notice& notice : notices) {
     launch.instrumented->reported_hazards.emplace(notice.hazard.site, launch.stack.id());
-    const Hazard hazard = hazard_of(state, launch, notice);
-    if (!check::is_excused_in_library(checked, hazard)) hazards.push_back(hazard);
+    Hazard hazard = hazard_of(state, launch, notice);
+    if (races::complete_hazard(launch, notice.hazard, hazard) && !check::is_excused_in_library(checked, hazard))
+      hazards.push_back(hazard);
   }
   check::report_hazards(state, groups, checked, 0, hazards, {}, has_refused_accesses);
 }

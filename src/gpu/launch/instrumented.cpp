@@ -16,6 +16,7 @@
 #include "check/state/bounds.h"
 #include "device/null_page.h"
 #include "gpu/launch/collect.h"
+#include "gpu/launch/races/finder.h"
 #include "gpu/launch/tensor_maps.h"
 #include "gpu/launch/timing.h"
 #include "host/mapping.h"
@@ -30,7 +31,7 @@ namespace cuvet::gpu {
 namespace {
 
 constexpr int kFirstDriverWithFrequencies = 13000;
-constexpr size_t kLargeKernelInstructions = 2000, kMostSpecializations = 2;
+constexpr size_t kLargeKernelInstructions = 2000, kMostRecordingInstructions = 20000, kMostSpecializations = 2;
 // The driver would take minutes to optimise a kernel with more calls.
 constexpr size_t kMostOptimizedTests = 5000;
 
@@ -130,14 +131,35 @@ void mirror_attributes(LoadedKernel& instrumented) {
   }
 }
 
+// A form of a kernel that records accesses for the race check.
+struct RaceForm {
+  std::shared_ptr<const races::Survey> survey;
+  const races::Request* request = nullptr;
+};
+
+// The launches of the form have been admitted for the plain kernel.
+void allow_most_shared_memory(const Context& context, LoadedKernel& form) {
+  int most_bytes = 0;
+  CUVET_DRIVER(cuDeviceGetAttribute)(&most_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+                                     context.device);
+  require_success(
+      CUVET_DRIVER(cuFuncSetAttribute)(form.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                       most_bytes - attribute_of(form.function, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)),
+      "give it more shared memory");
+  form.max_dynamic_shared_bytes = INT_MAX;
+}
+
 std::shared_ptr<LoadedKernel> load_instrumented(Context& context, const KernelSource& source,
-                                                const InstrumentationOptions& options, bool is_checked) {
+                                                const InstrumentationOptions& options, bool is_checked,
+                                                const RaceForm& form = {}) {
   const OutsideCapture outside;
   auto loaded = std::make_shared<LoadedKernel>();
   loaded->original = source.original;
   loaded->context_id = context.id;
   loaded->is_checked = is_checked;
-  loaded->kernel = instrument::prepare(source.module, ptx::find_function(*source.module, source.name));
+  loaded->race_survey = form.survey;
+  loaded->kernel = form.survey ? form.survey->kernel
+                               : instrument::prepare(source.module, ptx::find_function(*source.module, source.name));
   loaded->max_block_threads = attribute_of(source.original, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
   int driver_version = 0;
   CUVET_DRIVER(cuDriverGetVersion)(&driver_version);
@@ -159,6 +181,11 @@ std::shared_ptr<LoadedKernel> load_instrumented(Context& context, const KernelSo
                            .standard_calls = summary.entry_instructions > kLargeKernelInstructions,
                            .newest_version = newest_ptx_version(driver_version),
                            .hints_frequencies = driver_version >= kFirstDriverWithFrequencies};
+  if (form.survey) {
+    rewriting.race_survey = form.survey.get();
+    rewriting.races = form.request;
+    rewriting.hints_frequencies = false;
+  }
   const auto build = [&] {
     loaded->code = rewrite(*loaded->kernel, original, rewriting);
     return compile(std::exchange(loaded->code.ptx, {}), loaded->code.tests_out_of_line <= kMostOptimizedTests);
@@ -176,7 +203,7 @@ std::shared_ptr<LoadedKernel> load_instrumented(Context& context, const KernelSo
   if (loaded->kernel->has_reached_inlining_limit) report::count(report::Exemption::kInliningLimit);
   if (loaded->code.relies_on_block || allowed != at_same_occupancy) loaded->block = options.block;
   loaded->records = address_in(module, kRecordsName);
-  if (is_checked && report::settings().checks == report::Checks::kAll)
+  if (is_checked && report::settings().checks == report::Checks::kAll && !form.survey)
     loaded->forecaster = std::make_shared<analysis::Forecaster>(
         loaded->kernel, [&](const ptx::Variable& variable) { return original.address_of(variable); });
   std::vector<uint64_t> constants{context.state};
@@ -184,6 +211,22 @@ std::shared_ptr<LoadedKernel> load_instrumented(Context& context, const KernelSo
   context.write(address_in(module, kConstantsName), constants.data(), constants.size() * sizeof(uint64_t));
   if (loaded->code.uses_heap) context.prepare_heap();
   mirror_attributes(*loaded);
+  if (form.survey) {
+    allow_most_shared_memory(context, *loaded);
+  } else if (rewriting.finds_hazards) {
+    // A form must serve every launch that this one does.
+    const InstrumentationOptions fitted{options.for_graph, loaded->block, loaded->code.least_dynamic_shared_bytes,
+                                        loaded->code.relies_on_tensor_maps};
+    const auto load = [&context, source, fitted](const std::shared_ptr<const races::Survey>& survey,
+                                                 const races::Request& request) {
+      if (survey->kernel->summary.entry_instructions > kMostRecordingInstructions)
+        throw Unchecked("it is so long that the driver would take minutes to compile it with records");
+      KernelSource named = source;
+      named.name = survey->kernel->entry_function().name;
+      return load_instrumented(context, named, fitted, true, {survey, &request});
+    };
+    loaded->race_finder = std::make_shared<races::Finder>(*loaded, original, load);
+  }
   return loaded;
 }
 
@@ -256,22 +299,6 @@ bool prepare_launch(Context& context, LoadedKernel& instrumented, std::byte* par
   return recent.needs_table;
 }
 
-RootBounds bounds_of_root(Context& context, uint64_t root, const check::LaunchMemory& memory) {
-  using Meaning = RootBounds::Meaning;
-  if (root < device::kNullPageBytes) return {{}, root, Meaning::kGuess};
-  const check::State& state = context.checker.state;
-  if (const check::Bounds bounds = check::bounds_for(state, root, check::kNow, memory);
-      bounds.allocation &&
-      (!bounds.allocation->released || check::find_current_allocation(state, context.checker.back_end, root))) {
-    const check::Span reach = bounds.reach(root);
-    return {{reach.begin, reach.size()}, root, bounds.holds_root(root) ? Meaning::kExact : Meaning::kGuess};
-  }
-  if (const Range foreign = context.learn_foreign(root, false); foreign.size_bytes != 0)
-    return {foreign, root, Meaning::kGuess};
-  char byte = 0;
-  return {{}, root, host::peek(root, &byte, 1) ? Meaning::kHost : Meaning::kGuess};
-}
-
 TensorBounds bounds_of_known_tensor(Context& context, const KnownTensor& tensor, const check::LaunchMemory& memory) {
   TensorBounds bounds = tensor.bounds;
   bounds.root = bounds_of_root(context, bounds.root.root, memory);
@@ -292,6 +319,22 @@ TensorBounds bounds_of_tensor(Context& context, const analysis::Kernel& kernel, 
     return {.box_bytes = TensorBounds::kSmallestBoxBytes};
   }
   return bounds_of_known_tensor(context, *tensor, memory);
+}
+
+bool is_cooperative(const CUlaunchConfig& config) {
+  return std::ranges::any_of(std::span(config.attrs, config.numAttrs), [](const CUlaunchAttribute& attribute) {
+    return attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && attribute.value.cooperative != 0;
+  });
+}
+
+// Null if the launch is not checked for races.
+std::shared_ptr<const races::Recording> plan_races(Context& context, LoadedKernel& plain,
+                                                   const device::LaunchShape& shape, const CUlaunchConfig& config,
+                                                   void** arguments, void** extra) {
+  if (!plain.race_finder) return nullptr;
+  absl::InlinedVector<std::byte, 256> parameters(plain.kernel->parameter_bytes);
+  if (!admits(plain, shape) || !gather_parameters(*plain.kernel, arguments, extra, parameters.data())) return nullptr;
+  return plain.race_finder->recording_for(context, shape, parameters, is_cooperative(config));
 }
 
 }  // namespace
@@ -377,6 +420,22 @@ bool gather_parameters(const analysis::Kernel& kernel, void** arguments, void** 
   return true;
 }
 
+RootBounds bounds_of_root(Context& context, uint64_t root, const check::LaunchMemory& memory) {
+  using Meaning = RootBounds::Meaning;
+  if (root < device::kNullPageBytes) return {{}, root, Meaning::kGuess};
+  const check::State& state = context.checker.state;
+  if (const check::Bounds bounds = check::bounds_for(state, root, check::kNow, memory);
+      bounds.allocation &&
+      (!bounds.allocation->released || check::find_current_allocation(state, context.checker.back_end, root))) {
+    const check::Span reach = bounds.reach(root);
+    return {{reach.begin, reach.size()}, root, bounds.holds_root(root) ? Meaning::kExact : Meaning::kGuess};
+  }
+  if (const Range foreign = context.learn_foreign(root, false); foreign.size_bytes != 0)
+    return {foreign, root, Meaning::kGuess};
+  char byte = 0;
+  return {{}, root, host::peek(root, &byte, 1) ? Meaning::kHost : Meaning::kGuess};
+}
+
 std::shared_ptr<check::ForeseenLaunch> foresee_launch(LoadedKernel& instrumented, const device::LaunchShape& shape,
                                                       std::vector<std::byte> parameters) {
   constexpr uint32_t kMostBlocksAcross = 65535, kMostThreadsDeep = 64;
@@ -415,12 +474,15 @@ bool write_bounds(Context& context, const LoadedKernel& instrumented, const std:
   return needs_table;
 }
 
-bool launch_instrumented(Context& context, const std::shared_ptr<LoadedKernel>& instrumented,
-                         const CUlaunchConfig& config, void** arguments, void** extra) {
-  const analysis::Kernel& kernel = *instrumented->kernel;
+bool launch_instrumented(Context& context, const std::shared_ptr<LoadedKernel>& plain, const CUlaunchConfig& config,
+                         void** arguments, void** extra) {
+  const analysis::Kernel& kernel = *plain->kernel;
   const device::LaunchShape shape{{config.gridDimX, config.gridDimY, config.gridDimZ},
                                   {config.blockDimX, config.blockDimY, config.blockDimZ},
                                   config.sharedMemBytes};
+  const std::shared_ptr<const races::Recording> recording =
+      plan_races(context, *plain, shape, config, arguments, extra);
+  const std::shared_ptr<LoadedKernel>& instrumented = recording && recording->form ? recording->form : plain;
   absl::InlinedVector<uint64_t, 128> words((instrumented->code.bounds_offset + instrumented->code.bounds_bytes) /
                                            sizeof(uint64_t));
   auto* const parameters = reinterpret_cast<std::byte*>(words.data());
@@ -439,6 +501,7 @@ bool launch_instrumented(Context& context, const std::shared_ptr<LoadedKernel>& 
     check::judge_devices_of_arguments(state, launch, given);
   }
   if (state.textures.any_outlived_memory(sequence)) check::judge_texture_arguments(state, launch, given);
+  ShadowMemory::Use shadows(context.shadows, config.hStream);
   const LaunchRecord record{
       0, instrumented, shape, launch.stack, sequence, launch.reads_refused_copy, launch.memory, launch.label};
   LaunchHeader header{prepare_launch(context, *instrumented, parameters, sequence, launch.memory)
@@ -449,11 +512,15 @@ bool launch_instrumented(Context& context, const std::shared_ptr<LoadedKernel>& 
   absl::InlinedVector<void*, 16> pointers;
   for (const uint32_t offset : kernel.parameter_offsets) pointers.push_back(parameters + offset);
   pointers.push_back(bounds);
+  if (instrumented != plain) recording->bind(context, &shadows, bounds);
+  CUlaunchConfig enlarged = config;
+  enlarged.sharedMemBytes += instrumented->code.added_shared_bytes;
   TimedLaunch timed(kernel.entry_function().name, config.hStream);
   require_success(
-      CUVET_DRIVER(cuLaunchKernelEx)(&config, instrumented->function, pointers.data(), static_cast<void**>(nullptr)),
+      CUVET_DRIVER(cuLaunchKernelEx)(&enlarged, instrumented->function, pointers.data(), static_cast<void**>(nullptr)),
       "launch it with checks");
   timed.confirm();
+  if (recording) recording->list_gaps(kernel);
   count_instrumented_launch(context.checker.state, record);
   return true;
 }

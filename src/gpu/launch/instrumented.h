@@ -21,6 +21,11 @@ class ForeseenLaunch;
 
 namespace cuvet::gpu {
 
+namespace races {
+class Finder;
+struct Recording;
+}  // namespace races
+
 struct LoadedKernel {
   std::shared_ptr<const analysis::Kernel> kernel;
   InstrumentedKernel code;  // without its text
@@ -41,6 +46,9 @@ struct LoadedKernel {
     Range code{};
   };
   std::optional<Patched> patched;
+  // Under --checks all. The finder has the forms of this kernel that record accesses, and each of those has the survey.
+  std::shared_ptr<races::Finder> race_finder;
+  std::shared_ptr<const races::Survey> race_survey;
   mutable KernelOmissions omissions;
 
   // The last launch, if each of its pointers was the base of a live allocation. A loop mostly passes the same again.
@@ -110,12 +118,14 @@ bool gather_parameters(const analysis::Kernel& kernel, void** arguments, void** 
 std::shared_ptr<check::ForeseenLaunch> foresee_launch(LoadedKernel& instrumented, const device::LaunchShape& shape,
                                                       std::vector<std::byte> parameters);
 
+RootBounds bounds_of_root(Context& context, uint64_t root, const check::LaunchMemory& memory);
+
 // Writes all that abi.h lists after the header at `bounds`. Returns whether the launch needs a table.
 bool write_bounds(Context& context, const LoadedKernel& instrumented, const std::byte* parameters, std::byte* bounds,
                   const check::LaunchMemory& memory);
 
 // Returns false if the instrumented kernel was not launched. Throws Unchecked.
-bool launch_instrumented(Context& context, const std::shared_ptr<LoadedKernel>& instrumented,
-                         const CUlaunchConfig& config, void** arguments, void** extra);
+bool launch_instrumented(Context& context, const std::shared_ptr<LoadedKernel>& plain, const CUlaunchConfig& config,
+                         void** arguments, void** extra);
 
 }  // namespace cuvet::gpu

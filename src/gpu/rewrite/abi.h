@@ -107,6 +107,7 @@ struct HazardNotice {
   uint32_t detail;  // of a warp primitive, the mask
   device::HazardKind kind;
   bool is_shared;
+  uint8_t remark;  // of a race: a races::Remark
 };
 
 struct Notice {

@@ -18,6 +18,8 @@
 
 CUVET_EMBED(device_checks);
 CUVET_EMBED(hazards);
+CUVET_EMBED(masks);
+CUVET_EMBED(races);
 
 namespace cuvet::gpu {
 
@@ -29,6 +31,8 @@ const ptx::Module* device_code_with(std::string_view function) {
   static constinit Unit units[] = {
       {cuvet_device_checks_ptx},
       {cuvet_hazards_ptx},
+      {cuvet_masks_ptx},
+      {cuvet_races_ptx},
   };
   static constinit std::mutex mutex;
   if (!function.starts_with("cuvet_")) return nullptr;

@@ -12,7 +12,7 @@ CUVET_SMALL bool is_new_hazard(const HazardNotice* hazard, uint32_t ticket) {
   const uint64_t other = hazard->other_thread - (thread_number() - own);
   const uint32_t reach = other >= threads ? 2 : other / 32 != own / 32;
   uint32_t hash = (hazard->site * 0x9E3779B9 + hazard->other_site) * 0x85EBCA6B;
-  hash = (hash + (static_cast<uint32_t>(hazard->kind) << 2 | reach)) * 0x9E3779B9;
+  hash = (hash + (hazard->remark << 10 | static_cast<uint32_t>(hazard->kind) << 2 | reach)) * 0x9E3779B9;
   uint64_t& known = cuvet_constants.state->hazards[(hash >> 16) % DeviceState::kHazards];
   const uint64_t key = uint64_t{ticket} << 32 | hash;
   return load_volatile(known) != key && atomicExch(wide(known), key) != key;

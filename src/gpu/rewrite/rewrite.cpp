@@ -24,12 +24,13 @@
 // cuCatch (Tarek Ibn Ziad et al., PLDI 2023) applies them to CUDA inside NVIDIA's compiler, also finding base pointers
 // statically. We work on the PTX that a binary already holds, so the program needs no rebuild.
 //
-// What it misses. Kernels without PTX; races and uninitialized reads; overruns within one allocation, struct or local
+// What it misses. Kernels without PTX; overruns within one allocation, struct or local
 // frame; and the accesses that InstrumentedKernel::unchecked names. docs/limits.md has the full list.
 #include "gpu/rewrite/rewrite.h"
 
 #include <fmt/core.h>
 
+#include <functional>
 #include <set>
 #include <string_view>
 #include <utility>
@@ -38,6 +39,7 @@
 #include "gpu/rewrite/calls.h"
 #include "gpu/rewrite/descriptors.h"
 #include "gpu/rewrite/device_code.h"
+#include "gpu/rewrite/races/pass.h"
 #include "ptx/module.h"
 
 namespace cuvet::gpu {
@@ -183,6 +185,8 @@ constexpr Pass kPasses[] = {
     {"guard-cluster-accesses", true, [](CodeWriter& writer, SharedSymbols&) { guard_cluster_accesses(writer); }},
     {"guard-descriptors", true, [](CodeWriter& writer, SharedSymbols&) { guard_descriptors(writer); }},
     {"guard-accesses", true, [](CodeWriter& writer, SharedSymbols&) { guard_accesses(writer); }},
+    {"check-member-masks", true, [](CodeWriter& writer, SharedSymbols&) { races::check_member_masks(writer); }},
+    {"record-accesses", true, [](CodeWriter& writer, SharedSymbols&) { races::record_accesses(writer); }},
     {"share-symbols", false, [](CodeWriter& writer, SharedSymbols& symbols) { symbols.share(writer); }},
 };
 
@@ -237,6 +241,7 @@ InstrumentedKernel rewrite(const analysis::Kernel& kernel, Original& original, c
     throw ptx::Error("its parameters leave no room for the bounds of its pointers");
   module.spare_parameter_bytes = max_parameter_bytes(*kernel.module) - needed;
 
+  races::reserve_data(module);
   std::map<uint32_t, ptx::Function> functions = kernel.functions;
   SharedSymbols symbols(module, original);
   std::map<uint32_t, CodeWriter> writers;
@@ -266,8 +271,12 @@ InstrumentedKernel rewrite(const analysis::Kernel& kernel, Original& original, c
   if (!options.bounds_in_memory) entry.variables[entry.parameters.back().index].size_bytes = instrumented.bounds_bytes;
   limit_registers(entry, options.max_registers);
 
-  ptx::Module linked = link_with_checks(Gatherer(module, functions).gather(kernel.entry), instrumented.uses_heap);
-  if (options.standard_calls) take_address_of_checks(linked, module.helpers);
+  ptx::Module gathered = Gatherer(module, functions).gather(kernel.entry);
+  races::add_constants(module, gathered);
+  ptx::Module linked = link_with_checks(std::move(gathered), instrumented.uses_heap);
+  races::hide_added_shared_memory(instrumented, linked);
+  if (!options.standard_calls) std::erase_if(module.helpers, std::not_fn(races::needs_standard_call));
+  take_address_of_checks(linked, module.helpers);
   if (options.hints_frequencies) linked.version = std::max(linked.version, 90U);
   linked.version = std::min(linked.version, options.newest_version);
   ptx::validate(linked);

@@ -15,6 +15,11 @@
 
 namespace cuvet::gpu {
 
+namespace races {
+struct Request;
+struct Survey;
+}  // namespace races
+
 inline constexpr const char* kConstantsName = "cuvet_constants";
 inline constexpr const char* kRecordsName = "cuvet_records";
 
@@ -53,6 +58,9 @@ struct RewriteOptions {
   unsigned newest_version = UINT32_MAX;  // of PTX that the driver takes: a cubin may come from a newer toolkit
   bool hints_frequencies = false;        // tells ptxas which code is cold, which needs PTX 9.0
   size_t most_instructions = 60000;      // a function that its tests would make longer gets them out of line
+  // Both or neither: what it must record for the race check.
+  const races::Survey* race_survey = nullptr;
+  const races::Request* races = nullptr;
 };
 
 // Accesses that get no test.
@@ -87,11 +95,13 @@ struct InstrumentedKernel {
   std::vector<TensorMapArgument> tensor_maps;     // one for each TensorBounds
   bool has_unchecked_tensor_copy = false;
   std::vector<IntervalPlan> intervals;
-  std::vector<uint64_t> constants;    // what follows the ModuleHeader
-  uint32_t bounds_offset = 0;         // of the new parameter in the parameter block
-  uint32_t bounds_bytes = 0;          // all that abi.h lists for it
-  uint32_t tensor_bounds_offset = 0;  // within those
-  bool needs_table = false;           // whatever its arguments are
+  std::vector<uint64_t> constants;         // what follows the ModuleHeader
+  uint32_t bounds_offset = 0;              // of the new parameter in the parameter block
+  uint32_t bounds_bytes = 0;               // all that abi.h lists for it
+  uint32_t tensor_bounds_offset = 0;       // within those
+  bool needs_table = false;                // whatever its arguments are
+  uint32_t race_data_offset = ptx::kNone;  // of its races::LaunchData
+  uint32_t added_shared_bytes = 0;         // of dynamic shared memory, for the cells of the race check
   bool uses_heap = false;
   bool has_open_stack = false;   // it recurses or calls alloca
   bool relies_on_block = false;  // it left a test out because of the block's shape

@@ -1,5 +1,4 @@
 // expect: data-race
-// only: cpu
 // mention: threadIdx.y
 // The block is 32 x 8 but the kernel never reads threadIdx.y. A barrier would fix nothing.
 #include <cstdio>

@@ -1,5 +1,4 @@
 // expect: data-race
-// only: cpu
 // mention: __syncthreads
 // flags: -arch=sm_80
 // The wait covers the stage, but only for the thread that copied it. The help must name the barrier.

@@ -1,5 +1,4 @@
 // expect: data-race
-// only: cpu
 // Both accesses are in helpers that are called from several places, so each needs its callers.
 #include <cstdio>
 __device__ void put(float* tile, int i, float value) { tile[i] = value; }

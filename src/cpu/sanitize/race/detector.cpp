@@ -2,10 +2,9 @@
 #include "cpu/sanitize/race/detector.h"
 
 #include <algorithm>
-#include <array>
 #include <optional>
-#include <string_view>
 
+#include "analysis/race/verdicts.h"
 #include "cpu/sanitize/race/rules.h"
 
 namespace cuvet::cpu {
@@ -14,24 +13,6 @@ namespace {
 analysis::Access access_of(AccessKind kind) {
   using enum analysis::Access;
   return is_read(kind) ? kLoad : is_update(kind) ? kAtomic : kStore;
-}
-
-// The index in which alone the threads differ, if the kernel never reads it.
-std::string_view unread_index_between(const device::ThreadId& one, const device::ThreadId& other,
-                                      const RacePlan& plan) {
-  constexpr std::array<std::string_view, 3> kOfThread{"threadIdx.x", "threadIdx.y", "threadIdx.z"},
-      kOfBlock{"blockIdx.x", "blockIdx.y", "blockIdx.z"};
-  constexpr std::array kAxes{&device::Dim3::x, &device::Dim3::y, &device::Dim3::z};
-  std::string_view unread;
-  for (size_t i = 0; i < kAxes.size(); ++i) {
-    const bool in_block = one.thread.*kAxes[i] != other.thread.*kAxes[i];
-    const bool in_grid = one.block.*kAxes[i] != other.block.*kAxes[i];
-    if ((in_block && plan.reads_thread_index[i]) || (in_grid && plan.reads_block_index[i])) return {};
-    // A kernel that reads no index along x either is meant to do the same in every thread.
-    if (i != 0 && in_block && plan.reads_thread_index[0]) unread = kOfThread[i];
-    if (i != 0 && in_grid && plan.reads_block_index[0]) unread = kOfBlock[i];
-  }
-  return unread;
 }
 
 uint32_t site_of(Mark mark) { return mark.site == Mark::kUnknownSite ? ptx::kNone : mark.site; }
@@ -201,11 +182,8 @@ uint32_t RaceDetector::cluster_of(uint32_t block) const {
 }
 
 bool RaceDetector::is_excused_idiom(const Watch& one, const Watch& other) {
-  if (analysis::are_claim_and_test(one, other)) return exemptions_.excuses(Exemption::kIdempotentClaim);
-  for (const Exemption idiom : {Exemption::kLoadBeforeSwap, Exemption::kTestBeforeAtomic})
-    if ((one.has(idiom) && is_strong(other.kind)) || (other.has(idiom) && is_strong(one.kind)))
-      return exemptions_.excuses(idiom);
-  return false;
+  const std::optional<Exemption> idiom = analysis::idiom_between(one, other);
+  return idiom && exemptions_.excuses(*idiom);
 }
 
 void RaceDetector::report(device::Hazard::Kind kind, const Piece& piece, Mark mine, const Record& old, Bytes bytes) {
@@ -222,8 +200,7 @@ void RaceDetector::report(device::Hazard::Kind kind, const Piece& piece, Mark mi
   const Watch &earlier = launch_->plan.watch_at(site_of(old.mark)), &later = launch_->plan.watch_at(site_of(mine));
   if (is_excused_idiom(earlier, later)) return;
   if (!refused) refused = exemptions_.take_refused();
-  if (kind == Hazard::Kind::kRace && !refused &&
-      ((earlier.only_decides && later.stores_one_value) || (later.only_decides && earlier.stores_one_value)))
+  if (kind == Hazard::Kind::kRace && !refused && analysis::is_race_on_one_value(earlier, later))
     kind = Hazard::Kind::kOneValue;
 
   const unsigned offset = first_byte(bytes), theirs = old.mark.lane_at(offset);
@@ -244,7 +221,9 @@ void RaceDetector::report(device::Hazard::Kind kind, const Piece& piece, Mark mi
     explain_pipeline(hazard, piece.shared_line(), offset, old.mark.warp * kLanes + theirs,
                      mine.warp * kLanes + mine.lane_at(offset));
   hazard.updates_one_element = earlier.update != 0 && earlier.update == later.update;
-  hazard.unread_index = unread_index_between(hazard.first.who, hazard.second.who, launch_->plan);
+  hazard.unread_index =
+      analysis::unread_index_between({hazard.first.who.block, hazard.first.who.thread},
+                                     {hazard.second.who.block, hazard.second.who.thread}, launch_->plan);
   if (refused) hazard.refused_exemption = report::info(*refused).id;
   hazards_.record(hazard, piece.object->id());
 }
