@@ -141,6 +141,10 @@ void ConflictFinder::check_against_streams(const WorkRef& work) {
     for (const Use& use : work->uses)
       history_.visit_unordered(use, before, [&](const WorkRef& earlier, const Use& earlier_use) {
         if (newest && earlier->number <= newest->earlier->number) return;
+        // cudaFree asks only that the accesses be over.
+        if (earlier_use.kind == Use::Kind::kAllocate && use.kind == Use::Kind::kFree &&
+            work->stream.kind == StreamName::Kind::kNone)
+          return;
         const std::optional<Address> byte = find_race(earlier_use, use);
         if (!byte) return;
         // Through a flag, earlier work can wait for later work.

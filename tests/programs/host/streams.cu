@@ -234,7 +234,9 @@ void graph() {
 }
 
 void pool_memory_freed() {
-  int* d_scratch;
+  int *d_unused, *d_scratch;
+  cudaMallocAsync(&d_unused, kBytes, first);
+  cudaFree(d_unused);
   cudaMallocAsync(&d_scratch, kBytes, first);
   cudaMemsetAsync(d_scratch, 0, kBytes, first);
   if (fixed) cudaStreamSynchronize(first);
