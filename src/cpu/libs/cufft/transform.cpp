@@ -53,15 +53,19 @@ int64_t row_offset(const fft::Layout& layout, int64_t row) {
 void Transform::load_rows(const char* member, const fft::Layout& layout, bool is_inverse) {
   const auto element_bytes = static_cast<int64_t>(blas::size_of(plan.input.type));
   const bool from_reals = plan.is_real(fft::End::kInput), to_reals = plan.is_real(fft::End::kOutput);
+  const bool needs_no_loading = !to_reals && blas::real_part(plan.input.type) == CUDA_R_64F && layout.back().step == 1;
   LineTransform& transform = line_transform(plan.n.back());
   for (int64_t row = 0, bins = plan.bins(); row < plan.n[0] * plan.n[1]; ++row) {
     Complex* const to = &spectrum_[row * bins];
-    load_row(member + row_offset(layout, row) * element_bytes, plan.input.type, layout.back(),
-             to_reals ? to : line_.data());
+    const void* from = member + row_offset(layout, row) * element_bytes;
+    if (!needs_no_loading) {
+      load_row(from, plan.input.type, layout.back(), to_reals ? to : line_.data());
+      from = line_.data();
+    }
     if (from_reals)
-      transform.from_reals(reinterpret_cast<const double*>(line_.data()), to);
+      transform.from_reals(static_cast<const double*>(from), to);
     else if (!to_reals)
-      transform.run(line_.data(), to, is_inverse);
+      transform.run(static_cast<const Complex*>(from), to, is_inverse);
   }
 }
 
@@ -94,16 +98,22 @@ void Transform::store_rows(char* member, const fft::Layout& layout) {
 
 void Transform::run(const void* input, void* output, bool is_inverse) {
   const std::scoped_lock lock(mutex_);
-  spectrum_.resize(plan.n[0] * plan.n[1] * plan.bins());
   line_.resize(std::ranges::max(plan.n));
   result_.resize(line_.size());
   const fft::Layout from = fft::layout_of(plan, fft::End::kInput, input == output);
   const fft::Layout to = fft::layout_of(plan, fft::End::kOutput, input == output);
   const size_t input_bytes = blas::size_of(plan.input.type), output_bytes = blas::size_of(plan.output.type);
+  const int64_t count = plan.n[0] * plan.n[1] * plan.bins();
+  const bool works_in_output = plan.output.type == CUDA_C_64F && input != output && to[3].step == 1 &&
+                               (plan.rank < 2 || to[2].step == plan.bins()) &&
+                               (plan.rank < 3 || to[1].step == plan.n[1] * plan.bins());
+  if (!works_in_output) own_spectrum_.resize(count);
   for (int64_t member = 0; member < plan.batch; ++member) {
+    char* const results = static_cast<char*>(output) + member * to[0].step * output_bytes;
+    spectrum_ = works_in_output ? std::span(reinterpret_cast<Complex*>(results), count) : std::span(own_spectrum_);
     load_rows(static_cast<const char*>(input) + member * from[0].step * input_bytes, from, is_inverse);
     transform_columns(is_inverse);
-    store_rows(static_cast<char*>(output) + member * to[0].step * output_bytes, to);
+    if (!works_in_output) store_rows(results, to);
   }
 }
 

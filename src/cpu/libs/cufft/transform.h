@@ -4,6 +4,7 @@
 #include <complex>
 #include <map>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "cpu/libs/cufft/line.h"
@@ -30,7 +31,8 @@ class Transform {
 
   std::mutex mutex_;  // guards what follows
   std::map<int64_t, LineTransform> lines_;
-  std::vector<Complex> spectrum_, line_, result_;
+  std::vector<Complex> own_spectrum_, line_, result_;
+  std::span<Complex> spectrum_;  // of one member of the batch
 };
 
 }  // namespace cuvet::cpu
