@@ -172,11 +172,13 @@ bool moves_other_type(const Inspection& inspection, const Target& target, const 
 }
 
 // Keeps what will explain a later read of the rest: a count of elements was given for a size in bytes, or the pitch
-// was left out.
+// was left out. A call that destroys its input counts as a write of no bytes.
 void note_counted_write(const Call& call, const Target& target, State& state) {
   Initialization& initialization = state.initialization;
   const Allocation& allocation = *target.allocation;
   const Footprint& shape = target.operand->footprint;
+  if (target.operand->destroyed)
+    return initialization.set_counted_write(allocation, CountedWrite{call.name, 0, host::Stack::capture()});
   if (shape.form != Footprint::Form::kBytes || target.address != allocation.base) return;
   const size_t written = shape.hull().end, factor = allocation.size_bytes / written;
   if (allocation.is_size_without_pitch(written)) {

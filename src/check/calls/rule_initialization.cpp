@@ -198,6 +198,13 @@ std::string help_from_call(const Evidence& evidence, const Target& target, const
   return {};
 }
 
+void explain_destroyed(report::Finding& finding, const char* destroyer, host::Stack stack) {
+  const report::Note note{fmt::format("{} was given it as input here, and left it unwritten", destroyer),
+                          stack.location()};
+  if (std::ranges::count(finding.notes, note) == 0) finding.notes.push_back(note);
+  finding.help = fmt::format("{} destroys its input: give it a copy, or fill the buffer again", destroyer);
+}
+
 // `total_bytes` is 0 if the unwritten bytes were not counted.
 report::Finding word_unwritten(const State& state, const CallRead& read, size_t offset, size_t total_bytes,
                                std::string_view parameter) {
@@ -223,9 +230,7 @@ report::Finding word_unwritten_operand(const Evidence& evidence, const Target& t
   if (const char* destroyer = match.content.writer) {
     finding.message = fmt::format("{} {} {}, which {} has overwritten with intermediate results", call.name,
                                   call.is_copy ? "copies" : "reads", object_words(target), destroyer);
-    finding.notes.insert(finding.notes.begin(), {fmt::format("{} was given it as input here", destroyer),
-                                                 match.content.origin.stack.location()});
-    finding.help = fmt::format("{} destroys its input: give it a copy, or fill the buffer again", destroyer);
+    explain_destroyed(finding, destroyer, match.content.origin.stack);
     return finding;
   }
   // Eight bytes are more often the size of a pointer than a count.
@@ -255,7 +260,9 @@ bool may_be_written_unseen(const State& state, std::string_view readers) {
 void explain_unwritten(report::Finding& finding, const State& state, const Allocation& allocation, size_t offset,
                        const std::optional<ShortLaunch>& writer, bool has_several_gaps) {
   const std::optional<CountedWrite> counted = state.initialization.counted_write(allocation);
-  if (counted && offset >= counted->size_bytes && counted->ignores_pitch) {
+  if (counted && counted->size_bytes == 0) {
+    explain_destroyed(finding, counted->call, counted->stack);
+  } else if (counted && offset >= counted->size_bytes && counted->ignores_pitch) {
     explain_flat_write(finding, allocation, *counted);
   } else if (counted && offset >= counted->size_bytes) {
     const size_t count = counted->size_bytes;

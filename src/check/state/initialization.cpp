@@ -58,7 +58,8 @@ struct EarlyWrite {
   Span span;
 };
 
-// A copy within the device, whose source may have taints by the time that it runs.
+// A copy within the device, whose source may have taints by the time that it runs. Without a source it is a call
+// that destroys the contents of `to`.
 struct PendingCopy {
   Ticket ticket;
   AllocationRef to, from;
@@ -260,7 +261,31 @@ struct Initialization::Table {
     return has_taints(allocation) || launch_awaited(allocation, kNoTicket) != 0;
   }
 
+  void clear_bits(const PendingCopy& call) {
+    WrittenBits* target = newest_started < call.ticket ? open_for_taints(*call.to, call.ticket) : nullptr;
+    if (!target) return report::count(report::Exemption::kAssumedWritten);
+    for_each_placed_run({*call.to, call.to_offset, call.to_footprint}, [&](Span run) {
+      for (size_t at = run.begin; at < run.end;) {
+        const bool is_whole_word = at % 64 == 0 && run.end - at >= 64;
+        if (is_whole_word)
+          std::atomic_ref(target->bits->words()[at / 64]).store(0, std::memory_order_relaxed);
+        else
+          target->bits->clear(at);
+        at += is_whole_word ? 64 : 1;
+      }
+    });
+    end_tainting(call.to->allocated, *target, call.ticket);
+  }
+
+  void destroy_contents(const AllocationRef& allocation, const PlacedFootprint& bytes) {
+    PendingCopy pending{++clock, allocation, nullptr, bytes.offset, 0, bytes.footprint};
+    if (launches.empty()) return clear_bits(pending);
+    record_of(*allocation).last_pending_copy = pending.ticket;
+    pending_copies.push_back(std::move(pending));
+  }
+
   void carry_taints(const PendingCopy& copy) {
+    if (!copy.from) return clear_bits(copy);
     const WrittenBits* source = has_taints(*copy.from) ? unwritten_bits(*copy.from, copy.ticket) : nullptr;
     if (!source) return;
     // By their positions among the bytes that are copied.
@@ -379,6 +404,8 @@ void Initialization::write_parts(const Allocation& parent, Span span) {
 }
 
 void Initialization::write(const PlacedFootprint& bytes, const Content& content) {
+  const bool destroys = content.state == Content::State::kUnwritten && table_->has_written_bits(bytes.allocation);
+  const AllocationRef destroyed = destroys ? allocations_.find(bytes.allocation.base) : nullptr;
   const Span hull = bytes.hull();
   write_parts(bytes.allocation, hull);
   const std::scoped_lock lock(table_->mutex);
@@ -386,6 +413,7 @@ void Initialization::write(const PlacedFootprint& bytes, const Content& content)
   if (ContentRanges* ranges = table_->ranges_of(bytes.allocation)) ranges->write(bytes, content);
   if (Revisions* revisions = table_->revisions_of(bytes.allocation))
     revisions->note_call_write(bytes.offset, bytes.footprint);
+  if (destroyed.get() == &bytes.allocation) table_->destroy_contents(destroyed, bytes);
 }
 
 void Initialization::copy(const PlacedFootprint& to, const PlacedFootprint& from) {
