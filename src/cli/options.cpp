@@ -146,6 +146,12 @@ constexpr OptionSpec kOptions[] = {
    [](Options& o, Value v) { add_kernel_filter(o.settings.kernels, v); }},
   {"kernel-name-exclude", "PATTERN", "do not check the kernels that match", false,
    [](Options& o, Value v) { add_kernel_filter(o.settings.excluded_kernels, v); }},
+  {"launch-skip", "N", "do not check the first N launches", false,
+   [](Options& o, Value v) { o.settings.launch_skip = whole_number(v, 0, INT64_MAX); }},
+  {"launch-count", "N", "check only N launches after those; 0 checks all", false,
+   [](Options& o, Value v) { o.settings.launch_count = whole_number(v, 0, INT64_MAX); }},
+  {"launches-per-kernel", "N", "after N launches, check a kernel for memory only", false,
+   [](Options& o, Value v) { o.settings.launches_per_kernel = whole_number(v, 1, INT64_MAX); }},
   {"machine-code", "[=PATTERN]", "on a GPU, also check kernels without PTX (slow)", false,
    [](Options& o, Value v) { add_kernel_filter(o.settings.machine_code, v.empty() ? "*" : v); }},
   {"leak-check", "full|no", "warn of memory that is never freed (full)", false,
@@ -228,7 +234,7 @@ Words read_options(const Words& arguments, bool anywhere, Options& options) {
   Words operands;
   optind = opterr = 0;
   for (int code = 0, at = 1;
-       (code = getopt_long(argv.size(), argv.data(), anywhere ? "-:hV" : "+:hV", table.data(), nullptr)) != -1;
+       (code = getopt_long(argv.size(), argv.data(), anywhere ? "-:hVc:s:" : "+:hVc:s:", table.data(), nullptr)) != -1;
        at = optind) {
     if (code == '?') throw unknown_option(argv[at]);
     if (code == ':') throw Failure{fmt::format("{} needs a value", argv[at])};
@@ -238,6 +244,10 @@ Words read_options(const Words& arguments, bool anywhere, Options& options) {
       options.action = Action::kHelp;
     else if (code == 'V')
       options.action = Action::kVersion;
+    else if (code == 'c' || code == 's')
+      apply_option(*std::ranges::find(kOptions, std::string_view(code == 'c' ? "launch-count" : "launch-skip"),
+                                      &OptionSpec::name),
+                   optarg, options);
     else
       apply_option(kOptions[code - kFirstOptionCode], optarg ? optarg : "", options);
   }

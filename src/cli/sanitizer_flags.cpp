@@ -18,8 +18,7 @@ struct ForeignFlags {
 constexpr ForeignFlags kForeignFlags[] = {
     {"--xml --save --save-session-details --print-session-details", "use --json, --sarif or --junit"},
     {"--read", "cuvet merge reads the reports that --json writes"},
-    {"--launch-count --launch-skip -c -s --filter --kernel-regex --kernel-regex-exclude",
-     "choose kernels with --kernel-name and --kernel-name-exclude"},
+    {"--filter --kernel-regex --kernel-regex-exclude", "choose kernels with --kernel-name and --kernel-name-exclude"},
     {"--launch-timeout --kill", "--timeout ends a run that hangs"},
     {"--destroy-on-device-error", "--halt-on-error ends the run at the first error"},
     {"--generate-coredump --coredump-name --coredump-behavior", "--gdb stops in the debugger at the first error"},

@@ -40,6 +40,8 @@ struct Hazard {
   uint32_t groups_left = 0, newer_groups = 0;  // at the reader's last wait: in flight, and after that of the copy
   std::string_view unread_index;       // such as "threadIdx.y": all that tells the threads apart, and never read
   std::string_view refused_exemption;  // the id of one that would apply without --strict
+  // Of a struct's member: how far `address` lies past the first unwritten element that its line has loaded.
+  uint32_t member_bytes = 0;
 
   bool is_race() const { return kind <= Kind::kLockstep; }
   bool is_only_a_warning() const { return kind >= Kind::kUnfencedPayload && kind <= Kind::kLockstep; }

@@ -85,7 +85,10 @@ class LaunchMonitor {
   // Called last.
   virtual void finish() = 0;
 
-  // The rest is called only if the monitor checks hazards, and `start` first.
+  // If not, it runs as if the monitor checked only violations.
+  virtual bool wants_hazards() const = 0;
+
+  // The rest is called only if the monitor checks hazards and the launch wants them, and `start` first.
   virtual void start() = 0;
   // Of the allocation at `base`.
   virtual MemoryFacts facts(uint64_t base) = 0;

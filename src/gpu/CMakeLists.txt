@@ -15,6 +15,8 @@ cuvet_device_code(device_checks rewrite/device_checks.cu)
 cuvet_device_code(hazards rewrite/hazards.cu)
 cuvet_device_code(masks rewrite/races/masks.cu)
 cuvet_device_code(races rewrite/races/checks.cu rewrite/races/abi.h)
+cuvet_device_code(follow_unwritten rewrite/unwritten/follow.cu rewrite/unwritten/abi.h)
+cuvet_device_code(scan_shadow rewrite/unwritten/scan.cu rewrite/unwritten/abi.h)
 # The patches for machine code cannot be compiled at run time, so there is a cubin for each GPU that nvcc knows.
 execute_process(COMMAND ${CUVET_NVCC} --list-gpu-code OUTPUT_VARIABLE gpus OUTPUT_STRIP_TRAILING_WHITESPACE)
 string(REPLACE "\n" "," gpus "${gpus}")

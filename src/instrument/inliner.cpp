@@ -11,7 +11,6 @@
 
 #include "analysis/editing.h"
 #include "analysis/effects.h"
-#include "analysis/race/recording_module.h"
 #include "instrument/passes.h"
 
 namespace cuvet::instrument {
@@ -31,6 +30,11 @@ bool takes_parameter_address(const Function& function) {
   return std::ranges::any_of(function.body, [&](const Instruction& instruction) {
     return std::ranges::any_of(instruction.operands, is_parameter);
   });
+}
+
+// The CPU device meets such a module where it stands in for a GPU. To inline the checks would only cost time.
+bool is_instrumented_already(const ptx::Module& module) {
+  return ptx::find_variable(module, "cuvet_constants") != ptx::kNone;
 }
 
 class Inliner {
@@ -206,7 +210,7 @@ class Inliner {
 Inlining::Inlining(const ptx::Module& module) : calls(module), budget_instructions(kFirstBudgetInstructions) {}
 
 void inline_calls(analysis::Kernel& kernel, uint32_t function, Inlining& inlining) {
-  if (analysis::records_races(*kernel.module)) return;
+  if (is_instrumented_already(*kernel.module)) return;
   kernel.functions.at(function) = Inliner(kernel, inlining).run(function);
 }
 

@@ -98,6 +98,9 @@ Settings read_environment() {
   result.kernels = read_lines("CUVET_KERNELS");
   result.excluded_kernels = read_lines("CUVET_EXCLUDED_KERNELS");
   result.machine_code = read_lines("CUVET_MACHINE_CODE");
+  read_number("CUVET_LAUNCH_SKIP", result.launch_skip);
+  read_number("CUVET_LAUNCH_COUNT", result.launch_count);
+  read_number("CUVET_LAUNCHES_PER_KERNEL", result.launches_per_kernel);
   result.library_paths = read_lines("CUVET_LIBRARY_PATHS");
   read_choice("CUVET_KERNEL_LIST", kKernelListNames, result.kernel_list);
   read_number("CUVET_COVERAGE", result.coverage);
@@ -119,6 +122,9 @@ std::vector<std::pair<std::string, std::string>> to_environment(const Settings& 
           {"CUVET_DEVICE_MEMORY", std::to_string(settings.device_memory_bytes)},
           {"CUVET_CACHE", settings.cache},
           {"CUVET_MACHINE_CODE", absl::StrJoin(settings.machine_code, "\n")},
+          {"CUVET_LAUNCH_SKIP", std::to_string(settings.launch_skip)},
+          {"CUVET_LAUNCH_COUNT", std::to_string(settings.launch_count)},
+          {"CUVET_LAUNCHES_PER_KERNEL", std::to_string(settings.launches_per_kernel)},
           {"CUVET_LIBRARY_PATHS", absl::StrJoin(settings.library_paths, "\n")},
           {"CUVET_KERNEL_LIST", std::string(kKernelListNames[static_cast<int>(settings.kernel_list)])},
           {"CUVET_COVERAGE", settings.coverage ? "1" : "0"},

@@ -30,6 +30,9 @@ struct Settings {
   std::vector<std::string> kernels;  // CUVET_KERNELS: patterns, one a line; empty: every kernel
   std::vector<std::string> excluded_kernels;   // CUVET_EXCLUDED_KERNELS
   std::vector<std::string> machine_code;       // CUVET_MACHINE_CODE: the same; empty: no kernel
+  uint64_t launch_skip = 0;                    // CUVET_LAUNCH_SKIP; check/kernels/launch_filter.h applies these three
+  uint64_t launch_count = 0;                   // CUVET_LAUNCH_COUNT; 0: no limit
+  uint64_t launches_per_kernel = 0;            // CUVET_LAUNCHES_PER_KERNEL; 0: no limit
   std::vector<std::string> library_paths;      // CUVET_LIBRARY_PATHS: globs, one a line
   KernelList kernel_list = KernelList::kNone;  // CUVET_KERNEL_LIST: none, counts or times
   bool coverage = false;                       // CUVET_COVERAGE: 0 or 1

@@ -27,6 +27,8 @@ ERRORS = {
     "voted": [],
     "local_branch": ["local array"],
     "rows": [],
+    "member_after_padding": ["reads 2 bytes at offset 2 of"],
+    "graph_allocation": ["copied to the host here"],
 }
 # The exemption that a scenario's twin needs. The scenario's mistake is its near miss.
 EXEMPTIONS = {
@@ -54,7 +56,7 @@ def test_an_unwritten_value_is_an_error_at_its_first_load(name, flags):
 
 @pytest.mark.parametrize("flags", BUILDS)
 def test_an_unwritten_member_is_not_taken_for_a_partly_written_element(flags):
-    finding = run(scenarios(flags), "struct_member").only(UNINITIALIZED)
+    finding = run(scenarios(flags), "struct_member").only(UNINITIALIZED, mentions=["reads 2 bytes at offset 2 of"])
     assert finding["severity"] == "error"
 
 

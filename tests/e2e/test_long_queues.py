@@ -34,7 +34,6 @@ def test_every_row_of_a_graphs_fill_is_compared(device):
         ("dropped_access", "access-history-limit"),
         ("many_buffers", "protected-range-limit"),
         ("many_rows", "strided-overlap-limit"),
-        ("allocation_in_graph", "graph-allocation-contents"),
     ],
 )
 def test_limit_is_counted_only_where_it_could_hide_a_mistake(name, limit):

@@ -251,13 +251,13 @@ class BitRule {
   const unsigned width_;
 };
 
+}  // namespace
+
 bool only_computes(const ptx::Instruction& instruction) {
   return instruction.operands.size() > 1 && writes_first_operand(instruction) &&
          (is_pure(instruction) || instruction.has(Mod::kCc) || instruction.is(Op::kAddc, Op::kSubc, Op::kMadc)) &&
          !instruction.is(Op::kLd, Op::kLdu);
 }
-
-}  // namespace
 
 void UndefinedBits::join(const UndefinedBits& other) {
   is_optional |= other.is_optional;
@@ -301,6 +301,13 @@ UndefinedFlow::UndefinedFlow(const DefUse& def_use, uint32_t reg, uint64_t bits)
         if (results[part].kind == Operand::Kind::kReg) add(results[part].index, rule.result(part), inputs);
     }
   }
+}
+
+UndefinedBits UndefinedFlow::through(const DefUse& def_use, const ptx::Instruction& instruction, size_t part,
+                                     uint32_t reg, const UndefinedBits& bits) {
+  UndefinedFlow flow;
+  flow.registers_[reg] = bits;
+  return BitRule(def_use, flow, instruction).result(part);
 }
 
 UndefinedBits UndefinedFlow::of(const Operand& operand) const {

@@ -31,10 +31,17 @@ struct UndefinedBits {
 
 constexpr uint64_t low_bits(unsigned count) { return count >= 64 ? UINT64_MAX : (uint64_t{1} << count) - 1; }
 
+// Its results come from its operands alone, so that undefined bits pass through it and do no harm there.
+bool only_computes(const ptx::Instruction& instruction);
+
 class UndefinedFlow {
  public:
   // `bits` of the register `reg` are undefined.
   UndefinedFlow(const DefUse& def_use, uint32_t reg, uint64_t bits);
+
+  // One step of that: what is undefined in part `part` of the instruction's result, if `bits` of `reg` are.
+  static UndefinedBits through(const DefUse& def_use, const ptx::Instruction& instruction, size_t part, uint32_t reg,
+                               const UndefinedBits& bits);
 
   // Of the registers in the operand, joined.
   UndefinedBits of(const ptx::Operand& operand) const;
@@ -42,6 +49,8 @@ class UndefinedFlow {
   bool has_effect() const { return has_effect_; }
 
  private:
+  UndefinedFlow() = default;
+
   std::unordered_map<uint32_t, UndefinedBits> registers_;
   bool has_effect_ = false;
 };

@@ -241,7 +241,7 @@ void record_writes(const Inspection& inspection, State& state, BackEnd& back_end
     const Target* source = evidence.counterpart(target);
     note_counted_write(inspection.call, target, state);
     if (inspection.call.deferred) {
-      state.initialization.stop_following(allocation);
+      state.initialization.write_at_any_time(allocation, target.placed().hull());
     } else if (source && source->allocation && !source->object) {
       state.initialization.copy(target.placed(), source->placed());
     } else {

@@ -49,7 +49,8 @@ void report_ended_object(const char* call, const char* action, const CapturedObj
   raise({.kind = kKind, .cause = report::site(kKind, captured.stack.id()), .word = word});
 }
 
-void add_launch_record(Checker& checker, const Allocation& model, Address base, size_t size_bytes, bool is_merged) {
+AllocationRef add_launch_record(Checker& checker, const Allocation& model, Address base, size_t size_bytes,
+                                bool is_merged) {
   auto record = std::make_shared<Allocation>();
   record->base = base;
   record->size_bytes = size_bytes;
@@ -61,7 +62,7 @@ void add_launch_record(Checker& checker, const Allocation& model, Address base, 
   record->origin = model.origin;
   record->holder = model.holder;
   record->graph_owned = record->stream_ordered = true;
-  checker.state.allocations.add(std::move(record));
+  return checker.state.allocations.add(std::move(record));
 }
 
 // The record that a launch has made for the address, or null.
@@ -82,9 +83,10 @@ void GraphLifetimes::add_use(const State& state, const void* node, const char* a
   }
 }
 
-void GraphLifetimes::add_allocation(const State& state, Address base, size_t size_bytes) {
+void GraphLifetimes::add_allocation(State& state, Address base, size_t size_bytes) {
   AllocationRef model = outermost(state.allocations.find(base));
   if (!model || !model->graph_owned || !model->holds(base)) return;
+  state.initialization.settle_graph_allocation(*model);
   allocations_.push_back({base, std::min(size_bytes, model->end() - base), std::move(model)});
 }
 
@@ -133,11 +135,14 @@ void GraphLifetimes::begin_launch(Checker& checker) const {
   for (const AllocationNode& node : allocations_) {
     const Allocation& model = *node.model;
     const AllocationRef record = launch_record_at(checker.state, model.base);
-    if (!record || !record->live() || record->size_bytes != model.size_bytes)
-      add_launch_record(checker, model, model.base, model.size_bytes, model.is_merged);
+    if (record && record->live() && record->size_bytes == model.size_bytes) continue;
+    if (record) checker.state.initialization.forget(*record);
+    checker.state.initialization.begin(
+        *add_launch_record(checker, model, model.base, model.size_bytes, model.is_merged));
   }
   if (has_kernels_ && !frees_.empty()) report::count(report::Exemption::kGraphAllocationOrder);
-  if (!allocations_.empty()) report::count(report::Exemption::kGraphAllocationContents);
+  const auto is_merged = [](const AllocationNode& node) { return node.model->is_merged; };
+  if (std::ranges::any_of(allocations_, is_merged)) report::count(report::Exemption::kGraphAllocationContents);
 }
 
 void GraphLifetimes::end_launch(Checker& checker, const char* call, Stream stream) const {
@@ -147,6 +152,7 @@ void GraphLifetimes::end_launch(Checker& checker, const char* call, Stream strea
     if (!record) continue;
     const std::optional<CapturedFree> free = state.captured_frees.find(base);
     state.allocations.mark_freed(record, free ? free->call : call, free ? free->stack : host::Stack::capture(), stream);
+    state.initialization.forget(*record);
     checker.order->forget(*record);
   }
   // Of the allocations that share a record, those that stay get one each. Of several at one address it is not known
@@ -155,8 +161,9 @@ void GraphLifetimes::end_launch(Checker& checker, const char* call, Stream strea
     const AllocationRef record = launch_record_at(state, node.base);
     const bool has_own_record = record && record->live() && !record->is_merged && record->base == node.base &&
                                 record->size_bytes >= node.size_bytes;
-    if (!has_own_record && outlives_launch(node))
-      add_launch_record(checker, *node.model, node.base, node.size_bytes, false);
+    if (has_own_record || !outlives_launch(node)) continue;
+    if (record) state.initialization.forget(*record);
+    state.initialization.assume_written(*add_launch_record(checker, *node.model, node.base, node.size_bytes, false));
   }
 }
 

@@ -16,7 +16,7 @@ class GraphLifetimes {
  public:
   // `node` is the one in the outermost graph, and `action` is "fills", "copies to" or "copies from".
   void add_use(const State& state, const void* node, const char* action, Address address);
-  void add_allocation(const State& state, Address base, size_t size_bytes);
+  void add_allocation(State& state, Address base, size_t size_bytes);
   void add_free(Address base) { frees_.push_back(base); }
   void add_kernel() { has_kernels_ = true; }
 

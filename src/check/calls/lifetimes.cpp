@@ -84,18 +84,22 @@ std::shared_ptr<Allocation> new_allocation(BackEnd& back_end, const char* name, 
 }
 
 // Allocations of one graph share addresses when their lives do not meet, so an allocation covers all that were there.
-void add_to_graph_memory(Allocations& allocations, std::shared_ptr<Allocation> allocation) {
+void add_to_graph_memory(State& state, std::shared_ptr<Allocation> allocation) {
+  Allocations& allocations = state.allocations;
+  bool is_first = true;
   allocation->graph_owned = allocation->awaits_launch = allocation->stream_ordered = true;
   Address end = allocation->end();
   for (const Address edge : {allocation->base, end - 1}) {
     const AllocationRef earlier = outermost(allocations.find(edge));
     if (!earlier || !earlier->awaits_launch) continue;
+    is_first = false;
     allocation->is_merged |= earlier->is_merged || earlier->base != allocation->base || earlier->end() != end;
     allocation->base = std::min(allocation->base, earlier->base);
     end = std::max(end, earlier->end());
   }
   allocation->size_bytes = end - allocation->base;
-  allocations.add(std::move(allocation));
+  const AllocationRef added = allocations.add(std::move(allocation));
+  if (is_first) state.initialization.begin(*added);
 }
 
 void record_allocation(Checker& checker, const AllocationRequest& request, size_t extra, bool captured,
@@ -111,7 +115,7 @@ void record_allocation(Checker& checker, const AllocationRequest& request, size_
   allocation->stream_ordered = request.stream.has_value();
   allocation->stream = request.stream.value_or(nullptr);
   if (allocation->base == 0 || allocation->size_bytes == 0) return;
-  if (captured) return add_to_graph_memory(checker.state.allocations, allocation);
+  if (captured) return add_to_graph_memory(checker.state, allocation);
   allocation->memory_pool = memory_pool;
   checker.state.devices_with_memory |= uint64_t{1} << (allocation->device & 63);
   checker.state.pools.add(*allocation);
@@ -264,6 +268,7 @@ int allocate(Checker& checker, const AllocationRequest& request, absl::FunctionR
   }
   if (status == 0) {
     record_allocation(checker, request, extra, captured, memory_pool);
+    if (request.memory == Memory::kDevice && !request.stream) checker.back_end.yield_shadows_if_short();
     return status;
   }
   if (status == kOutOfMemoryStatus && request.may_run_out) return status;
@@ -281,7 +286,7 @@ void adopt(Checker& checker, const char* name, Api api, Memory memory, Address b
   allocation->base = base;
   allocation->size_bytes = size_bytes;
   if (memory == Memory::kRegistered) allocation->origin.place = host::find_object(base).place;
-  if (graph_owned) return add_to_graph_memory(checker.state.allocations, std::move(allocation));
+  if (graph_owned) return add_to_graph_memory(checker.state, std::move(allocation));
   checker.state.allocations.add(std::move(allocation));
 }
 

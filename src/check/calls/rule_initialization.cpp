@@ -56,11 +56,6 @@ bool are_row_padding(const Gaps& gaps, size_t element_bytes) {
          may_be_row_padding(gaps.first().size(), gaps.period_bytes(1), element_bytes);
 }
 
-bool is_within_pitch_padding(const Allocation& allocation, Span gap) {
-  return allocation.is_pitch_padding(gap.begin) &&
-         gap.begin % allocation.pitch_bytes + gap.size() <= allocation.pitch_bytes;
-}
-
 // Gaps at even steps through a flat range are the padding of rows that were written one by one.
 bool are_gaps_between_rows(const Target& target, const ContentMatch& match) {
   return target.allocation->pitch_bytes == 0 && target.operand->footprint.contiguous() &&
@@ -309,7 +304,7 @@ void judge_reads_after_kernels(const Inspection& inspection, State& state, BackE
   const Evidence evidence{inspection, state, back_end};
   for (const Target& target : inspection.targets) {
     const Operand& operand = *target.operand;
-    if (!state.capabilities.tracks_kernel_writes || !uses_values(evidence, target)) continue;
+    if (report::settings().checks != report::Checks::kAll || !uses_values(evidence, target)) continue;
     const bool is_deferred = inspection.call.deferred;
     const bool wants_gaps = !is_deferred && operand.factor == 0 && operand.footprint.contiguous() &&
                             target.allocation->pitch_bytes == 0 &&
@@ -325,7 +320,8 @@ void judge_reads_after_kernels(const Inspection& inspection, State& state, BackE
                   .is_copy = passes_bytes_on(inspection.call),
                   .wants_gaps = wants_gaps,
                   .element_bytes = declared_element_bytes(target),
-                  .stack = host::Stack::capture()};
+                  .stack = host::Stack::capture(),
+                  .stream = inspection.call.stream};
     if (is_deferred)
       state.initialization.ask_repeatedly(std::move(read));
     else

@@ -317,9 +317,10 @@ class HazardReporter {
 device::OriginId keep_for_later(State& state, const KernelLaunch& launch, const Hazard& load) {
   const LoadedMemory memory = memory_of_load(state, launch, load);
   // All loads from one shared array have one cause.
-  const TaintOrigins::Key key{launch.kernel.get(), launch.stack.id(),
-                              load.space == ptx::Space::kShared ? ptx::kNone : load.first.site,
-                              memory.allocation ? memory.allocation->origin.stack.id() : load.object_base};
+  const TaintOrigins::Key key{
+      launch.kernel.get(), launch.stack.id(),
+      load.space == ptx::Space::kShared ? ptx::kNone : uint64_t{load.member_bytes} << 32 | load.first.site,
+      memory.allocation ? memory.allocation->origin.stack.id() : load.object_base};
   const auto& [block, thread] = load.first.who;
   const TaintOrigin::Rank rank{launch.sequence, block.z,  block.y,  block.x,
                                thread.z,        thread.y, thread.x, load.first.site};

@@ -13,6 +13,7 @@
 #include "check/kernels/arguments.h"
 #include "check/kernels/declarations.h"
 #include "check/kernels/hazards.h"
+#include "check/kernels/launch_filter.h"
 #include "check/kernels/library_hazards.h"
 #include "check/kernels/races.h"
 #include "check/order/order.h"
@@ -50,9 +51,16 @@ class CpuLaunch final : public device::LaunchMonitor {
     ticket_ = checker.state.initialization.submit({launch_.kernel, launch_.shape, launch_.stack},
                                                   written_allocations(checker.state, *launch_.kernel, parameters));
   }
-  // A child is part of its parent's work in the stream.
-  CpuLaunch(Checker& checker, RaceGroups& races, KernelLaunch launch, std::vector<device::Touch>* touches)
-      : checker_(checker), races_(races), launch_(std::move(launch)), has_streams_(true), touches_(touches) {}
+  // For one that has no place of its own in the order of work: a child, which is part of its parent's work in the
+  // stream, or a launch that is checked for memory only.
+  CpuLaunch(Checker& checker, RaceGroups& races, KernelLaunch launch, std::vector<device::Touch>* touches,
+            bool wants_hazards)
+      : checker_(checker),
+        races_(races),
+        launch_(std::move(launch)),
+        has_streams_(true),
+        wants_hazards_(wants_hazards),
+        touches_(touches) {}
   // A launch that is dropped, as after a failure of the device, never finishes.
   ~CpuLaunch() override {
     leave_order();
@@ -88,8 +96,10 @@ class CpuLaunch final : public device::LaunchMonitor {
                      .stack = launch_.stack,
                      .sequence = launch_.sequence,
                      .memory = launch_.memory},
-        work_ ? &accesses_.descendants.emplace_back(ChildGrid{kernel, shape, place}).touches : nullptr);
+        work_ ? &accesses_.descendants.emplace_back(ChildGrid{kernel, shape, place}).touches : nullptr, wants_hazards_);
   }
+
+  bool wants_hazards() const override { return wants_hazards_; }
 
   void start() override {
     started_ = true;
@@ -166,7 +176,7 @@ class CpuLaunch final : public device::LaunchMonitor {
   RaceGroups& races_;
   const KernelLaunch launch_;
   std::shared_ptr<Work> work_;
-  const bool has_streams_ = false;
+  const bool has_streams_ = false, wants_hazards_ = true;
   KernelAccesses accesses_;
   std::vector<device::Touch>* const touches_;  // a child's belong to the kernel that the host launched
   std::atomic<bool> has_children_ = false, is_sampled_ = false;
@@ -195,11 +205,16 @@ class CpuMonitor final : public device::Monitor {
                                                       std::span<const std::byte> parameters, void* stream) override {
     Checker& checker = checker_();
     const std::string& name = kernel->entry_function().name;
-    if (!report::settings().checks_kernel(name)) {
+    const bool is_selected = report::settings().checks_kernel(name);
+    const report::Checks checks = is_selected ? count_toward_limits(name) : report::Checks::kNone;
+    const auto record_unfollowed = [&] {
       record_launch(checker.state, *kernel, parameters);
-      list_unchecked_kernel(name, "the kernel filters leave it out");
-      report::count_unchecked_launch(name);
       checker.order->launches.add_unseen_kernel(Api::kRuntime, stream, kernel);
+    };
+    if (checks == report::Checks::kNone) {
+      record_unfollowed();
+      if (!is_selected) list_unchecked_kernel(name, "the kernel filters leave it out");
+      report::count_unchecked_launch(name);
       return nullptr;
     }
     report::count_launch(name);
@@ -209,7 +224,10 @@ class CpuMonitor final : public device::Monitor {
     launch.memory = memory_of_launch(checker.state, launch.device, name, parameters);
     launch.label = report::launch_label;
     judge_arguments(checker.state, launch, parameters);
-    return std::make_shared<CpuLaunch>(checker, races_, std::move(launch), parameters, stream);
+    if (checks == report::settings().checks)
+      return std::make_shared<CpuLaunch>(checker, races_, std::move(launch), parameters, stream);
+    record_unfollowed();
+    return std::make_shared<CpuLaunch>(checker, races_, std::move(launch), nullptr, false);
   }
 
   std::unique_ptr<device::NodeMonitor> begin_graph() override { return checker_().order->graphs.nodes.begin_launch(); }

@@ -50,6 +50,8 @@ class BackEnd {
   // the device. That returns whether they held any.
   virtual size_t shadow_bytes() { return 0; }
   virtual bool yield_shadows() { return false; }
+  // The same if so little is free that the driver may run short itself.
+  virtual void yield_shadows_if_short() {}
 
   // The pool that cudaMallocAsync takes from, or null.
   virtual const void* current_pool(Api /*api*/) { return nullptr; }

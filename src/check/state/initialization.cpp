@@ -32,8 +32,13 @@ bool is_worth_following_managed(const Allocation& allocation) {
   return is_plain_managed(allocation) && allocation.size_bytes <= kLargestBytes && allocation.allocated <= kLatest;
 }
 
+// Of a graph's memory, only the allocations that a launch has made are followed.
+bool is_unfollowed_graph_memory(const Allocation& allocation) {
+  return allocation.graph_owned && (allocation.awaits_launch || allocation.parent);
+}
+
 bool has_content_ranges(const Allocation& allocation) {
-  return allocation.memory == Memory::kDevice && !allocation.graph_owned;
+  return allocation.memory == Memory::kDevice && !is_unfollowed_graph_memory(allocation);
 }
 
 bool host_may_have_written(const Allocation& allocation) {
@@ -43,7 +48,7 @@ bool host_may_have_written(const Allocation& allocation) {
 struct InitializationRecord {
   ContentRanges ranges;
   uint64_t epoch = 0;  // of the table, when the ranges were last brought up to date
-  bool abandoned = false;
+  bool abandoned = false, refuses_taints = false;
   std::unique_ptr<WrittenBits> bits;
   std::unique_ptr<CountedWrite> counted_write;
   std::vector<CallRead> repeated_reads;
@@ -109,6 +114,25 @@ struct UnfinishedLaunch {
 
 }  // namespace
 
+bool is_within_pitch_padding(const Allocation& allocation, Span gap) {
+  return allocation.is_pitch_padding(gap.begin) &&
+         gap.begin % allocation.pitch_bytes + gap.size() <= allocation.pitch_bytes;
+}
+
+bool find_unwritten_bytes(const WrittenBits& written, CallRead& read) {
+  if (written.bits->taints()) find_taints(*written.bits, read);
+  if (!read.wants_gaps && read.taints.empty()) return false;
+  if (read.footprint.contiguous()) {
+    for_each_placed_run({*read.allocation, read.offset, read.footprint}, [&](Span run) {
+      read.gaps = Gaps(run);
+      written.bits->for_each_gap(run, [&](Span gap) { read.gaps.add(gap); });
+    });
+    if (written.short_launch && written.short_launch->written_bytes == read.gaps.first().begin)
+      read.writer = written.short_launch;
+  }
+  return read.gaps.count() != 0 || !read.taints.empty();
+}
+
 struct Initialization::Table {
   bool kernels_set_bits = false, follows_managed = false;
 
@@ -118,7 +142,7 @@ struct Initialization::Table {
 
   // To mark all ranges as written only raises these, and each record catches up when it is next used.
   uint64_t epoch = 0;
-  Sequence newest_with_whole_ranges = 0;
+  Sequence newest_with_whole_ranges = 0, newest_with_unknown_writes = 0;
   bool has_revisions = false;
 
   Ticket clock = 0, last_end_anywhere = 0;
@@ -134,9 +158,13 @@ struct Initialization::Table {
   // By the launch that each waits for; with the ticket at which it was asked.
   std::multimap<Ticket, std::pair<Ticket, CallRead>> questions;
 
+  // What the nodes of graphs do to the memory that graphs allocate, by address, for each launch's new allocations.
+  base::RangeMap<Span, bool> written_by_nodes;
+  std::multimap<Address, CallRead> read_by_nodes;
+
   bool has_written_bits(const Allocation& allocation) const {
     constexpr size_t kAlignmentBytes = 128;  // the CPU device updates the bits of a whole line at once
-    return kernels_set_bits && !allocation.graph_owned && allocation.base % kAlignmentBytes == 0 &&
+    return kernels_set_bits && !is_unfollowed_graph_memory(allocation) && allocation.base % kAlignmentBytes == 0 &&
            (allocation.memory == Memory::kDevice || (follows_managed && is_worth_following_managed(allocation)));
   }
 
@@ -182,7 +210,47 @@ struct Initialization::Table {
   }
 
   void stop_taints(const Allocation& allocation) {
+    record_of(allocation).refuses_taints = true;
     if (has_written_bits(allocation)) bits_of(allocation).refuses_taints = true;
+  }
+
+  void write_by_node(const Allocation& allocation, Span span) {
+    stop_taints(allocation);
+    write_bits(allocation, span);
+    if (ContentRanges* ranges = ranges_of(allocation))
+      ranges->write({allocation, span.begin, bytes(span.size())}, kAnyContent);
+  }
+
+  void add_repeated_read(CallRead read) {
+    constexpr size_t kMostReads = 16;
+    std::vector<CallRead>& reads = record_of(*read.allocation).repeated_reads;
+    const auto is_same = [&](const CallRead& known) {
+      return known.offset == read.offset && known.footprint.hull() == read.footprint.hull();
+    };
+    if (std::ranges::any_of(reads, is_same)) return;
+    if (reads.size() < kMostReads)
+      reads.push_back(std::move(read));
+    else
+      stop_taints(*read.allocation);
+  }
+
+  void begin_in_graph(const AllocationRef& allocation) {
+    const Span whole{allocation->base, allocation->end()};
+    const auto first = read_by_nodes.lower_bound(whole.begin), end = read_by_nodes.lower_bound(whole.end);
+    if (allocation->awaits_launch) {
+      written_by_nodes.assign(whole, false);
+      read_by_nodes.erase(first, end);
+      return;
+    }
+    written_by_nodes.for_each(whole, [&](Span span, bool is_written) {
+      if (is_written) write_by_node(*allocation, {span.begin - whole.begin, span.end - whole.begin});
+    });
+    for (auto known = first; known != end; ++known) {
+      CallRead read = known->second;
+      read.allocation = allocation;
+      read.offset = known->first - whole.begin;
+      add_repeated_read(std::move(read));
+    }
   }
 
   void write_whole_ranges(const Allocation& allocation) {
@@ -199,6 +267,11 @@ struct Initialization::Table {
   void write_all_ranges(Sequence newest_allocation) {
     ++epoch;
     newest_with_whole_ranges = newest_allocation;
+  }
+
+  void write_ranges(const WrittenAllocations& targets, Sequence newest_allocation) {
+    if (!targets) return write_all_ranges(newest_allocation);
+    for (const AllocationRef& allocation : *targets) write_whole_ranges(*allocation);
   }
 
   // Null if the allocation is written whole as of `now`.
@@ -324,17 +397,7 @@ struct Initialization::Table {
   void answer(Ticket asked, CallRead read, std::vector<CallRead>& answers) {
     const WrittenBits* written = unwritten_bits(*read.allocation, asked);
     if (!written || written->last_tainted > asked) return;
-    if (written->bits->taints()) find_taints(*written->bits, read);
-    if (!read.wants_gaps && read.taints.empty()) return;
-    if (read.footprint.contiguous()) {
-      for_each_placed_run({*read.allocation, read.offset, read.footprint}, [&](Span run) {
-        read.gaps = Gaps(run);
-        written->bits->for_each_gap(run, [&](Span gap) { read.gaps.add(gap); });
-      });
-      if (written->short_launch && written->short_launch->written_bytes == read.gaps.first().begin)
-        read.writer = written->short_launch;
-    }
-    if (read.gaps.count() != 0 || !read.taints.empty()) answers.push_back(std::move(read));
+    if (find_unwritten_bytes(*written, read)) answers.push_back(std::move(read));
   }
 
   void answer_or_queue(Ticket asked, CallRead read, std::vector<CallRead>& answers) {
@@ -370,12 +433,21 @@ Initialization::Initialization(const Allocations& allocations, const device::Cap
 
 Initialization::~Initialization() = default;
 
+void Initialization::tell_device(const Allocation& allocation, Span span) {
+  if (DeviceBits* const bits = device_bits_) bits->write(allocation, span);
+}
+
 void Initialization::begin(const Allocation& allocation) {
   if (allocation.parent) {
+    tell_device(*allocation.parent);
     const std::scoped_lock lock(table_->mutex);
     table_->record_of(*allocation.parent).abandoned = true;
     table_->stop_taints(*allocation.parent);
     if (table_->has_written_bits(*allocation.parent)) table_->bits_of(*allocation.parent).make_whole();
+  } else if (const AllocationRef own =
+                 allocation.graph_owned ? outermost(allocations_.find(allocation.base)) : nullptr) {
+    const std::scoped_lock lock(table_->mutex);
+    table_->begin_in_graph(own);
   } else if (is_plain_managed(allocation) && table_->kernels_set_bits) {
     if (table_->has_written_bits(allocation))
       host::forget_touches(allocation.base, allocation.size_bytes);
@@ -385,6 +457,7 @@ void Initialization::begin(const Allocation& allocation) {
 }
 
 void Initialization::forget(const Allocation& allocation) {
+  tell_device(allocation);
   const std::scoped_lock lock(table_->mutex);
   if (!table_->has_written_bits(allocation) || table_->launches.empty()) {
     table_->records.erase(allocation.allocated);
@@ -397,6 +470,7 @@ void Initialization::forget(const Allocation& allocation) {
 void Initialization::write_parts(const Allocation& parent, Span span) {
   for (const AllocationRef& part : allocations_.live_parts(parent))
     if (part->base - parent.base < span.end && span.begin < part->end() - parent.base) {
+      tell_device(*part);
       const std::scoped_lock lock(table_->mutex);
       table_->write_bits(*part, {0, part->size_bytes});
       table_->write_whole_ranges(*part);
@@ -408,6 +482,7 @@ void Initialization::write(const PlacedFootprint& bytes, const Content& content)
   const AllocationRef destroyed = destroys ? allocations_.find(bytes.allocation.base) : nullptr;
   const Span hull = bytes.hull();
   write_parts(bytes.allocation, hull);
+  tell_device(bytes.allocation, hull);
   const std::scoped_lock lock(table_->mutex);
   table_->write_bits(bytes.allocation, hull);
   if (ContentRanges* ranges = table_->ranges_of(bytes.allocation)) ranges->write(bytes, content);
@@ -419,6 +494,8 @@ void Initialization::write(const PlacedFootprint& bytes, const Content& content)
 void Initialization::copy(const PlacedFootprint& to, const PlacedFootprint& from) {
   const Span hull = to.hull();
   write_parts(to.allocation, hull);
+  if (device_bits_ && depends_on_kernels(from.allocation)) report::count(report::Exemption::kAssumedWritten);
+  tell_device(to.allocation, hull);
   const AllocationRef to_ref = table_->kernels_set_bits ? allocations_.find(to.allocation.base) : nullptr;
   const AllocationRef from_ref = to_ref ? allocations_.find(from.allocation.base) : nullptr;
   const std::scoped_lock lock(table_->mutex);
@@ -438,6 +515,7 @@ void Initialization::copy(const PlacedFootprint& to, const PlacedFootprint& from
 
 void Initialization::assume_written(const Allocation& allocation) {
   write_parts(allocation, {0, allocation.size_bytes});
+  tell_device(allocation);
   const std::scoped_lock lock(table_->mutex);
   table_->write_bits(allocation, {0, allocation.size_bytes});
   table_->write_whole_ranges(allocation);
@@ -450,9 +528,11 @@ void Initialization::assume_written(const WrittenAllocations& allocations) {
 
 void Initialization::assume_all_written() {
   report::count(report::Exemption::kAssumedWritten);
+  if (DeviceBits* const bits = device_bits_) bits->write_all();
   const std::scoped_lock lock(table_->mutex);
   const Sequence newest = allocations_.now();
   table_->write_all_ranges(newest);
+  table_->newest_with_unknown_writes = newest;
   auto& all_written = table_->all_written;
   // One entry serves for all that no launch comes between.
   if (!all_written.empty() && (table_->launches.empty() || table_->launches.rbegin()->first < all_written.back().first))
@@ -461,8 +541,28 @@ void Initialization::assume_all_written() {
   table_->prune();
 }
 
+void Initialization::write_at_any_time(const Allocation& allocation, Span span) {
+  if (!allocation.graph_owned || allocation.parent) return stop_following(allocation);
+  span.end = std::min(span.end, allocation.size_bytes);
+  if (span.empty()) return;
+  tell_device(allocation);
+  const std::scoped_lock lock(table_->mutex);
+  table_->written_by_nodes.assign({allocation.base + span.begin, allocation.base + span.end}, true);
+  if (!allocation.awaits_launch) table_->write_by_node(allocation, span);
+}
+
+void Initialization::settle_graph_allocation(const Allocation& model) {
+  const std::scoped_lock lock(table_->mutex);
+  if (!model.awaits_launch || table_->newest_with_unknown_writes < model.allocated) return;
+  report::count(report::Exemption::kGraphAllocationContents);
+  table_->written_by_nodes.assign({model.base, model.end()}, true);
+}
+
 void Initialization::stop_following(const Allocation& allocation) {
+  if (allocation.graph_owned && !allocation.parent) return write_at_any_time(allocation, {0, allocation.size_bytes});
   const std::vector<AllocationRef> parts = allocations_.live_parts(allocation);
+  tell_device(allocation);
+  for (const AllocationRef& part : parts) tell_device(*part);
   const std::scoped_lock lock(table_->mutex);
   const auto abandon = [&](const Allocation& one) {
     table_->write_bits(one, {0, one.size_bytes});
@@ -504,12 +604,13 @@ std::optional<Revision> Initialization::revision_of(const Allocation& allocation
 }
 
 bool Initialization::may_be_tainted(const Allocation& allocation) const {
-  if (!table_->kernels_set_bits) return false;
+  if (!table_->kernels_set_bits) return depends_on_kernels(allocation);
   const std::scoped_lock lock(table_->mutex);
   return table_->may_be_tainted(allocation);
 }
 
 bool Initialization::depends_on_kernels(const Allocation& allocation) const {
+  if (DeviceBits* const bits = device_bits_) return bits->depends_on_kernels(allocation);
   if (!table_->has_written_bits(allocation) || allocation.memory == Memory::kManaged) return false;
   const std::scoped_lock lock(table_->mutex);
   const WrittenBits* bits = table_->existing_bits(allocation.allocated);
@@ -518,6 +619,10 @@ bool Initialization::depends_on_kernels(const Allocation& allocation) const {
 
 std::vector<CallRead> Initialization::ask(CallRead read) {
   constexpr size_t kMostQuestions = 1 << 16;
+  if (DeviceBits* const bits = device_bits_) {
+    bits->ask(std::move(read));
+    return {};
+  }
   const std::scoped_lock lock(table_->mutex);
   std::vector<CallRead> answers;
   if (table_->questions.size() < kMostQuestions)
@@ -528,29 +633,46 @@ std::vector<CallRead> Initialization::ask(CallRead read) {
 }
 
 void Initialization::ask_repeatedly(CallRead read) {
-  constexpr size_t kMostReads = 16;
-  if (!table_->has_written_bits(*read.allocation)) return;
+  const Allocation& allocation = *read.allocation;
   const std::scoped_lock lock(table_->mutex);
-  std::vector<CallRead>& reads = table_->record_of(*read.allocation).repeated_reads;
-  const auto is_same = [&](const CallRead& known) {
-    return known.offset == read.offset && known.footprint.hull() == read.footprint.hull();
-  };
-  if (std::ranges::any_of(reads, is_same)) return;
-  if (reads.size() < kMostReads)
-    reads.push_back(std::move(read));
-  else
-    table_->stop_taints(*read.allocation);
+  if (allocation.graph_owned && !allocation.parent) table_->read_by_nodes.emplace(allocation.base + read.offset, read);
+  if (has_content_ranges(allocation)) table_->add_repeated_read(std::move(read));
+}
+
+bool Initialization::refuses_taints(const Allocation& allocation) const {
+  const std::scoped_lock lock(table_->mutex);
+  return table_->record_of(allocation).refuses_taints;
+}
+
+std::vector<CallRead> Initialization::repeated_reads(const Allocation& allocation) const {
+  const std::scoped_lock lock(table_->mutex);
+  const auto found = table_->records.find(allocation.allocated);
+  return found == table_->records.end() ? std::vector<CallRead>() : found->second.repeated_reads;
+}
+
+std::optional<std::vector<Span>> Initialization::unwritten_spans(const Allocation& allocation) const {
+  const std::scoped_lock lock(table_->mutex);
+  const ContentRanges* ranges = table_->ranges_of(allocation);
+  if (!ranges) return std::nullopt;
+  std::vector<Span> spans;
+  for (const auto& [span, content] : ranges->read({0, allocation.size_bytes}))
+    if (content.state == Content::State::kUnwritten && !is_within_pitch_padding(allocation, span))
+      spans.push_back(span);
+  return spans;
+}
+
+void Initialization::write_ranges(const WrittenAllocations& targets) {
+  const std::scoped_lock lock(table_->mutex);
+  table_->write_ranges(targets, allocations_.now());
 }
 
 Ticket Initialization::submit(ShortLaunch launch, WrittenAllocations targets) {
   const std::scoped_lock lock(table_->mutex);
+  table_->write_ranges(targets, allocations_.now());
   if (targets) {
-    for (const AllocationRef& allocation : *targets) table_->write_whole_ranges(*allocation);
     std::erase_if(*targets,
                   [&](const AllocationRef& target) { return !table_->has_written_bits(*target) || !target->live(); });
     for (const AllocationRef& allocation : *targets) table_->bits_of(*allocation).kernel_target = true;
-  } else {
-    table_->write_all_ranges(allocations_.now());
   }
   if (report::settings().checks != report::Checks::kAll) return 0;
   table_->launches[++table_->clock] = {std::move(launch), std::move(targets)};
@@ -586,6 +708,7 @@ device::TaintShadow Initialization::begin_taints(Ticket launch, const Allocation
 }
 
 bool Initialization::has_concurrent_writer(Ticket launch, const Allocation& allocation, bool may_wait_for_host) const {
+  if (launch == 0) return false;
   const std::scoped_lock lock(table_->mutex);
   const Ticket started = table_->launches.at(launch).started;
   const WrittenBits* bits = table_->existing_bits(allocation.allocated);
@@ -599,6 +722,7 @@ bool Initialization::has_concurrent_writer(Ticket launch, const Allocation& allo
 }
 
 std::optional<ShortLaunch> Initialization::short_launch_of(const Allocation& allocation) const {
+  if (DeviceBits* const bits = device_bits_) return bits->short_launch_of(allocation);
   const std::scoped_lock lock(table_->mutex);
   const WrittenBits* bits = table_->existing_bits(allocation.allocated);
   return bits ? bits->short_launch : std::nullopt;

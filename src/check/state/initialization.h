@@ -5,7 +5,8 @@
 // (init/written_bits.h) are exact: a kernel on the CPU device sets them as it runs, and a call's write is applied when
 // a kernel that was launched after the call asks for them. A call that reads what kernels may have written is answered
 // from the bits, once those kernels have finished. A kernel that stores what it got from unwritten bytes clears bits
-// again, and leaves a device::Taint beside each; copies within the device carry those along.
+// again, and leaves a device::Taint beside each; copies within the device carry those along. A GPU keeps the bits in
+// its own memory (init/device_bits.h).
 //
 // Memory that the host or another process can write counts as written, except for small managed allocations that the
 // host has not touched yet. So does an allocation that has parts, each of which has a record of its own. Thread-safe.
@@ -21,6 +22,7 @@
 
 #include "check/state/allocations.h"
 #include "check/state/content_ranges.h"
+#include "check/state/init/device_bits.h"
 #include "check/state/init/gaps.h"
 #include "check/state/init/revisions.h"
 #include "check/state/init/written_bits.h"
@@ -51,6 +53,7 @@ struct CallRead {
   bool wants_gaps = false;   // else only bytes with a taint are of interest
   size_t element_bytes = 0;  // as the program declares them; 0 if that is not known
   host::Stack stack;
+  Stream stream = nullptr;
 
   // The answer: the unwritten ranges of a contiguous footprint, the launch that stopped just before the first, and the
   // first byte of each kind of taint.
@@ -58,6 +61,11 @@ struct CallRead {
   std::optional<ShortLaunch> writer;
   std::vector<std::pair<size_t, device::Taint>> taints;
 };
+
+bool is_within_pitch_padding(const Allocation& allocation, Span gap);
+
+// Fills in the answer. Returns whether it has anything to be judged.
+bool find_unwritten_bytes(const WrittenBits& written, CallRead& read);
 
 class Initialization {
  public:
@@ -80,6 +88,11 @@ class Initialization {
   void assume_all_written();
   // Something may write the allocation at any time from now on, as a graph does.
   void stop_following(const Allocation& allocation);
+  // The same for those bytes. Only what a graph allocates is still followed elsewhere, since each launch makes that
+  // anew.
+  void write_at_any_time(const Allocation& allocation, Span span);
+  // For what a graph will allocate, when it is instantiated: work with no description may have been put in it.
+  void settle_graph_allocation(const Allocation& model);
   // Keeps what will explain a read of the rest of the allocation, or with nothing drops it.
   void set_counted_write(const Allocation& allocation, const std::optional<CountedWrite>& write);
 
@@ -114,6 +127,15 @@ class Initialization {
   // tainted with the `excused` origins. Returns the same as `ask`.
   std::vector<CallRead> finish(Ticket launch, bool failed, std::span<const device::OriginId> excused = {});
 
+  // A device that keeps the bits itself. It is told of every write from now on, and must never be destroyed.
+  void keep_bits_on_device(DeviceBits& bits) { device_bits_ = &bits; }
+  // What its bits start from, by the ranges. Nothing if the allocation is not followed.
+  std::optional<std::vector<Span>> unwritten_spans(const Allocation& allocation) const;
+  bool refuses_taints(const Allocation& allocation) const;
+  std::vector<CallRead> repeated_reads(const Allocation& allocation) const;
+  // For a launch that sets bits there itself.
+  void write_ranges(const WrittenAllocations& targets);
+
   // Whether it is managed memory that neither the host nor a call has touched. Reading it would end that.
   bool is_new_to_host(const Allocation& allocation) const;
 
@@ -121,9 +143,11 @@ class Initialization {
   struct Table;
   // The ranges of a parent are not followed, so a write to it counts for the whole of each part that it meets.
   void write_parts(const Allocation& parent, Span span);
+  void tell_device(const Allocation& allocation, Span span = {0, kHugeSize});
 
   const Allocations& allocations_;
   std::unique_ptr<Table> table_;
+  std::atomic<DeviceBits*> device_bits_ = nullptr;
   std::atomic<bool> has_counted_writes_ = false;
 };
 

@@ -14,6 +14,7 @@
 #include "gpu/launch/instrumented.h"
 #include "gpu/launch/patch/patched.h"
 #include "gpu/launch/timing.h"
+#include "gpu/launch/unwritten/tracker.h"
 #include "gpu/rewrite/calls.h"
 #include "gpu/rewrite/proofs.h"
 #include "host/mapping.h"
@@ -195,6 +196,7 @@ class Collector {
     std::deque<std::string> texts;
     for (const auto& [site, notice] : launch.notices) violations.push_back(violation_of(launch, notice, texts));
     const LaunchRecord& record = launch.record;
+    if (unwritten::Tracker* const tracker = unwritten::Tracker::existing(); tracker && was_refused) tracker->distrust();
     if (record.instrumented->patched && was_refused) note_unrefused(context, record, violations);
     check::report_violations(context.checker,
                              {record.instrumented->kernel, record.shape, record.stack, record.sequence, -1,
@@ -299,7 +301,13 @@ bool has_notices() {
   return found;
 }
 
-void collect_violations() { collect_notices(false); }
+void collect_violations() {
+  unwritten::Tracker* const tracker = unwritten::Tracker::existing();
+  if (!tracker) return collect_notices(false);
+  auto questions = tracker->take_ripe_questions();
+  collect_notices(false);
+  tracker->answer(std::move(questions));
+}
 
 // cuBLAS has statuses of its own, so then the context is asked.
 void collect_after_failure(int status) {

@@ -19,6 +19,9 @@
 namespace cuvet::gpu {
 
 struct LoadedKernel;
+namespace unwritten {
+struct Binding;
+}  // namespace unwritten
 
 // A launch, under the ticket that its notices carry.
 struct LaunchRecord {
@@ -30,6 +33,7 @@ struct LaunchRecord {
   bool reads_refused_copy = false;
   check::LaunchMemory memory;
   const char* label = nullptr;
+  std::shared_ptr<const unwritten::Binding> binding;  // null if none of its allocations has unwritten bytes
 };
 
 // A copy of the table of allocations on the device. Each stream and each graph has its own, renewed in the order of its

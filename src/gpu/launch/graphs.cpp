@@ -4,11 +4,14 @@
 #include <set>
 #include <utility>
 
+#include "check/kernels/launch_filter.h"
 #include "check/kernels/textures.h"
 #include "check/state/bounds.h"
 #include "gpu/launch/patch/patched.h"
 #include "gpu/launch/races/finder.h"
 #include "gpu/launch/unchecked.h"
+#include "gpu/launch/unwritten/tracker.h"
+#include "report/settings.h"
 #include "report/writer.h"
 
 namespace cuvet::gpu {
@@ -53,6 +56,7 @@ struct Executable {
   std::vector<PatchedLaunch> patched;
   check::Sequence sequence = check::kNever;  // that the bounds are for
   check::RestrictionsRef restrictions;
+  std::optional<uint64_t> shadows_made;  // by then, if its kernels needed none
   host::Stack stack;
 };
 
@@ -259,6 +263,7 @@ void renew_bounds(Executable& executable, std::optional<CUstream> stream, const 
   if (stream) CUVET_DRIVER(cuStreamWaitEvent)(*stream, executable.finished, 0U);
   for (GraphKernel& kernel : executable.kernels) {
     std::byte* bounds = executable.chunks[kernel.chunk].bytes.data() + kernel.offset_bytes;
+    if (!stream) std::fill_n(bounds, kernel.launch.instrumented->code.bounds_bytes, std::byte{0});
     kernel.launch.stack = stack;
     kernel.launch.sequence = now;
     kernel.launch.memory =
@@ -288,6 +293,39 @@ void renew_bounds(Executable& executable, std::optional<CUstream> stream, const 
   executable.stack = stack;
 }
 
+// A launch from the device would use the shadows that the host's last launch had.
+bool can_have_shadows(CUgraphExec handle) {
+  cuuint64_t flags = 0;
+  CUVET_DRIVER(cuGraphExecGetFlags)(handle, &flags);
+  return report::settings().checks == report::Checks::kAll && (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) == 0;
+}
+
+// Returns whether they differ from those of the last launch.
+bool bind_shadows(Executable& executable, ShadowMemory::Use& shadows, const host::Stack& stack) {
+  check::State& state = executable.context->checker.state;
+  unwritten::Tracker& tracker = unwritten::Tracker::of(state);
+  if (executable.sequence == state.allocations.now() && executable.shadows_made == tracker.shadows_made()) {
+    for (const GraphKernel& kernel : executable.kernels)
+      check::record_launch(state, *kernel.launch.instrumented->kernel, kernel.parameters);
+    return false;
+  }
+  std::vector<std::vector<std::byte>> before;
+  before.reserve(executable.chunks.size());
+  for (const Chunk& chunk : executable.chunks)
+    before.emplace_back(chunk.bytes.data(), chunk.bytes.data() + chunk.used_bytes);
+  std::vector<unwritten::Launch> launches;
+  launches.reserve(executable.kernels.size());
+  for (GraphKernel& kernel : executable.kernels) {
+    kernel.launch.stack = stack;
+    launches.push_back(
+        {kernel.launch, kernel.parameters, executable.chunks[kernel.chunk].bytes.data() + kernel.offset_bytes});
+  }
+  executable.shadows_made = tracker.bind(*executable.context, shadows, launches);
+  return !std::ranges::equal(before, executable.chunks, [](const std::vector<std::byte>& bytes, const Chunk& chunk) {
+    return bytes.empty() || std::memcmp(bytes.data(), chunk.bytes.data(), bytes.size()) == 0;
+  });
+}
+
 // One marker follows the whole graph, so a fault is traced to the launch but not to its node.
 int launch_with_marker(Executable& executable, CUstream stream, absl::FunctionRef<int()> forward) {
   if (executable.unchecked.empty() || is_being_captured(stream)) return forward();
@@ -300,8 +338,10 @@ int launch_with_marker(Executable& executable, CUstream stream, absl::FunctionRe
   Context& context = *executable.context;
   const int status = launch_unchecked(context, stream, *executable.all_unchecked,
                                       [&] { return launch_patched(context, stream, executable.patched, forward); });
-  for (const auto& [handle, node] : executable.unchecked)
+  for (const auto& [handle, node] : executable.unchecked) {
     if (status == 0 && !node.patched) report::count_unchecked_launch(node.launch.kernel);
+    check::count_unlimited_launch(node.launch.kernel);
+  }
   return status;
 }
 
@@ -418,8 +458,10 @@ int launch_graph(check::State& state, CUgraphExec handle, CUstream stream, absl:
       check::judge_texture_arguments(state, {kernel.launch.instrumented->kernel, kernel.launch.shape, stack, now},
                                      kernel.parameters);
   ShadowMemory::Use shadows(executable.context->shadows, stream);
+  const bool has_shadows = can_have_shadows(handle);
   try {
     if (bind_race_cells(executable, handle, shadows)) executable.sequence = check::kNever;
+    if (has_shadows && bind_shadows(executable, shadows, stack)) executable.sequence = check::kNever;
     if (executable.sequence != state.allocations.now() || executable.stack != stack ||
         executable.restrictions != state.permissions.restrictions(executable.context->device))
       renew_bounds(executable, stream, stack);
@@ -430,10 +472,12 @@ int launch_graph(check::State& state, CUgraphExec handle, CUstream stream, absl:
   if (status != 0) return status;
   CUVET_DRIVER(cuEventRecord)(executable.finished, stream);
   for (const GraphKernel& kernel : executable.kernels) {
-    check::record_launch(state, *kernel.launch.instrumented->kernel, kernel.parameters);
+    if (!has_shadows) check::record_launch(state, *kernel.launch.instrumented->kernel, kernel.parameters);
     count_instrumented_launch(state, kernel.launch);
     if (kernel.recording) kernel.recording->list_gaps(*kernel.launch.instrumented->kernel);
+    check::count_unlimited_launch(kernel.launch.instrumented->kernel->entry_function().name);
   }
+  if (has_shadows) unwritten::Tracker::of(state).ask_after_graph(*executable.context, shadows);
   return 0;
 }
 

@@ -7,6 +7,7 @@
 #include "check/kernels/library_hazards.h"
 #include "gpu/launch/instrumented.h"
 #include "gpu/launch/races/notices.h"
+#include "gpu/launch/unwritten/notices.h"
 
 namespace cuvet::gpu {
 namespace {
@@ -52,7 +53,7 @@ void find_object(const check::State& state, const LaunchRecord& launch, const Ha
   }
 }
 
-// The thread that posts it is the second party, but for an uninitialized read, where it is both.
+// The thread that posts it is the second party.
 Hazard hazard_of(const check::State& state, const LaunchRecord& launch, const Notice& notice) {
   const HazardNotice& posted = notice.hazard;
   Hazard hazard{.kind = posted.kind,
@@ -62,7 +63,6 @@ Hazard hazard_of(const check::State& state, const LaunchRecord& launch, const No
                 .address = posted.address,
                 .size_bytes = posted.size_bytes,
                 .mask = posted.detail};
-  if (hazard.kind == Hazard::Kind::kUninitialized) hazard.first = hazard.second;
   if (!hazard.is_divergence()) find_object(state, launch, posted, hazard);
   return hazard;
 }
@@ -89,11 +89,15 @@ void report_posted_hazards(Context& context, const LaunchRecord& launch, std::sp
   std::vector<Hazard> hazards;
   for (const Notice& notice : notices) {
     launch.instrumented->reported_hazards.emplace(notice.hazard.site, launch.stack.id());
+    if (notice.hazard.kind == Hazard::Kind::kUninitialized) continue;
     Hazard hazard = hazard_of(state, launch, notice);
     if (races::complete_hazard(launch, notice.hazard, hazard) && !check::is_excused_in_library(checked, hazard))
       hazards.push_back(hazard);
   }
-  check::report_hazards(state, groups, checked, 0, hazards, {}, has_refused_accesses);
+  unwritten::PostedReads reads(state, launch, checked);
+  reads.take(notices, hazards);
+  reads.keep_stores(
+      check::report_hazards(state, groups, checked, 0, hazards, reads.stored_loads(), has_refused_accesses));
 }
 
 }  // namespace cuvet::gpu

@@ -19,6 +19,7 @@
 #include "gpu/launch/races/finder.h"
 #include "gpu/launch/tensor_maps.h"
 #include "gpu/launch/timing.h"
+#include "gpu/launch/unwritten/tracker.h"
 #include "host/mapping.h"
 #include "instrument/prepare.h"
 #include "ptx/module.h"
@@ -172,7 +173,7 @@ std::shared_ptr<LoadedKernel> load_instrumented(Context& context, const KernelSo
                                                            : at_same_occupancy;
   RewriteOptions rewriting{.function_addresses = source.function_addresses,
                            .tests_accesses = is_checked,
-                           .finds_hazards = is_checked && report::settings().checks == report::Checks::kAll,
+                           .finds_hazards = is_checked && options.checks == report::Checks::kAll,
                            .block = options.block,
                            .dynamic_shared_bytes = options.dynamic_shared_bytes,
                            .trusts_tensor_maps = options.trusts_tensor_maps,
@@ -200,10 +201,12 @@ std::shared_ptr<LoadedKernel> load_instrumented(Context& context, const KernelSo
   require_success(CUVET_DRIVER(cuModuleGetFunction)(&loaded->function, module, std::string(source.name).c_str()),
                   "load its checks");
   if (loaded->code.misses_lifetimes) report::count(report::Exemption::kGpuLocalLifetimes);
+  if (loaded->code.unwritten.misses_memory) report::count(report::Exemption::kGpuUnfollowedMemory);
+  if (loaded->code.unwritten.lets_values_go) report::count(report::Exemption::kGpuFollowedValues);
   if (loaded->kernel->has_reached_inlining_limit) report::count(report::Exemption::kInliningLimit);
   if (loaded->code.relies_on_block || allowed != at_same_occupancy) loaded->block = options.block;
   loaded->records = address_in(module, kRecordsName);
-  if (is_checked && report::settings().checks == report::Checks::kAll && !form.survey)
+  if (is_checked && options.checks == report::Checks::kAll && !form.survey)
     loaded->forecaster = std::make_shared<analysis::Forecaster>(
         loaded->kernel, [&](const ptx::Variable& variable) { return original.address_of(variable); });
   std::vector<uint64_t> constants{context.state};
@@ -234,8 +237,9 @@ std::shared_ptr<LoadedKernel> load_instrumented(Context& context, const KernelSo
 // is not to be checked.
 std::shared_ptr<LoadedKernel> make_instrumented(Context& context, const InstrumentationOptions& options,
                                                 std::string_view name, absl::FunctionRef<KernelSource()> find_source) {
-  const bool is_wanted = report::settings().checks_kernel(name);
-  if (!is_wanted) check::list_unchecked_kernel(name, "the kernel filters leave it out");
+  const bool is_selected = report::settings().checks_kernel(name);
+  const bool is_wanted = is_selected && options.checks != report::Checks::kNone;
+  if (!is_selected) check::list_unchecked_kernel(name, "the kernel filters leave it out");
   KernelSource source;
   try {
     source = find_source();
@@ -272,14 +276,17 @@ bool repeats_recent_launch(const LoadedKernel& instrumented, const std::byte* pa
 }
 
 // Writes the launch's bounds and records what it may write. Returns whether it needs a table.
-bool prepare_launch(Context& context, LoadedKernel& instrumented, std::byte* parameters, check::Sequence sequence,
-                    const check::LaunchMemory& memory) {
+bool prepare_launch(Context& context, LaunchRecord& record, std::byte* parameters, ShadowMemory::Use& shadows) {
+  LoadedKernel& instrumented = *record.instrumented;
+  const check::Sequence sequence = record.sequence;
+  const check::LaunchMemory& memory = record.memory;
   std::byte* const bounds = parameters + instrumented.code.bounds_offset;
   LoadedKernel::Recent& recent = instrumented.recent;
   const std::scoped_lock lock(recent.mutex);
   if (!memory.restrictions && repeats_recent_launch(instrumented, parameters, sequence)) {
     std::memcpy(bounds, recent.bounds.data(), recent.bounds.size());
   } else {
+    recent.shadows_made.reset();
     recent.needs_table = write_bounds(context, instrumented, parameters, bounds, memory);
     const std::span roots(reinterpret_cast<const RootBounds*>(bounds + sizeof(LaunchHeader)),
                           instrumented.kernel->pointer_parameters.size());
@@ -295,7 +302,14 @@ bool prepare_launch(Context& context, LoadedKernel& instrumented, std::byte* par
     recent.written = check::written_allocations(context.checker.state, *instrumented.kernel,
                                                 {parameters, instrumented.kernel->parameter_bytes});
   }
-  context.checker.state.initialization.assume_written(recent.written);
+  check::State& state = context.checker.state;
+  if (instrumented.code.unwritten.data_offset == ptx::kNone ||
+      recent.shadows_made == unwritten::Tracker::of(state).shadows_made()) {
+    state.initialization.assume_written(recent.written);
+  } else {
+    const unwritten::Launch alone{record, {parameters, instrumented.kernel->parameter_bytes}, bounds};
+    recent.shadows_made = unwritten::Tracker::of(state).bind(context, shadows, {&alone, 1});
+  }
   return recent.needs_table;
 }
 
@@ -349,15 +363,16 @@ std::shared_ptr<LoadedKernel> KernelCache::instrumented_for(Context& context, In
   const std::scoped_lock lock(mutex_);
   size_t fitted = 0;
   for (const Slot& slot : slots_) {
-    if (slot.context_id != context.id || slot.for_graph != options.for_graph ||
+    if (slot.context_id != context.id || slot.for_graph != options.for_graph || slot.checks != options.checks ||
         slot.is_chosen_by_label != is_chosen_by_label)
       continue;
     if (!slot.instrumented || serves(*slot.instrumented, options)) return slot.instrumented;
     fitted++;
   }
-  if (fitted >= kMostSpecializations) options = {.for_graph = options.for_graph};
+  if (fitted >= kMostSpecializations) options = {.for_graph = options.for_graph, .checks = options.checks};
   auto made = base::on_own_stack([&] { return make_instrumented(context, options, name, source); });
-  return slots_.emplace_back(Slot{context.id, options.for_graph, std::move(made), is_chosen_by_label}).instrumented;
+  return slots_.emplace_back(Slot{context.id, options.for_graph, options.checks, std::move(made), is_chosen_by_label})
+      .instrumented;
 }
 
 FunctionAddresses read_function_addresses(const Context& context, const ptx::Module& module, CUfunction function,
@@ -501,13 +516,11 @@ bool launch_instrumented(Context& context, const std::shared_ptr<LoadedKernel>& 
     check::judge_devices_of_arguments(state, launch, given);
   }
   if (state.textures.any_outlived_memory(sequence)) check::judge_texture_arguments(state, launch, given);
-  ShadowMemory::Use shadows(context.shadows, config.hStream);
-  const LaunchRecord record{
+  LaunchRecord record{
       0, instrumented, shape, launch.stack, sequence, launch.reads_refused_copy, launch.memory, launch.label};
-  LaunchHeader header{prepare_launch(context, *instrumented, parameters, sequence, launch.memory)
-                          ? context.table_for(config.hStream)
-                          : 0,
-                      context.add_launch(record)};
+  ShadowMemory::Use shadows(context.shadows, config.hStream);
+  const bool needs_table = prepare_launch(context, record, parameters, shadows);
+  LaunchHeader header{needs_table ? context.table_for(config.hStream) : 0, context.add_launch(record)};
   std::memcpy(bounds, &header, sizeof header);
   absl::InlinedVector<void*, 16> pointers;
   for (const uint32_t offset : kernel.parameter_offsets) pointers.push_back(parameters + offset);

@@ -3,6 +3,7 @@
 
 #include <absl/functional/function_ref.h>
 
+#include <map>
 #include <set>
 #include <span>
 
@@ -10,6 +11,7 @@
 #include "gpu/launch/omissions.h"
 #include "gpu/launch/signature.h"
 #include "gpu/rewrite/rewrite.h"
+#include "report/settings.h"
 
 namespace cuvet::analysis {
 class Forecaster;
@@ -39,6 +41,7 @@ struct LoadedKernel {
   std::atomic<int> max_dynamic_shared_bytes = 0;
   std::set<std::pair<uint32_t, uintptr_t>> reported;          // sites, with their launch's stack; used by collect.cpp
   std::set<std::pair<uint32_t, uintptr_t>> reported_hazards;  // the same; used by hazards.cpp
+  std::map<analysis::Root, Notice> stores_to_shared;  // of undefined values, by array; used by unwritten/notices.cpp
   bool is_checked = true;
   // Of a kernel that has only machine code, and runs with patches (patch/patched.h).
   struct Patched {
@@ -58,6 +61,7 @@ struct LoadedKernel {
     std::vector<std::byte> bounds;
     bool needs_table = false;
     check::WrittenAllocations written;
+    std::optional<uint64_t> shadows_made;  // by then, if it needed none
   } recent;
 };
 
@@ -76,6 +80,7 @@ struct InstrumentationOptions {
   // The code may leave out the tests that these make needless, and then serves only launches for which that holds.
   uint32_t dynamic_shared_bytes = 0;
   bool trusts_tensor_maps = false;
+  report::Checks checks = report::settings().checks;
 };
 
 // The instrumented forms of one kernel: for each context, for graphs, and for some kinds of launch.
@@ -91,6 +96,7 @@ class KernelCache {
   struct Slot {
     unsigned long long context_id;
     bool for_graph;
+    report::Checks checks;
     std::shared_ptr<LoadedKernel> instrumented;
     bool is_chosen_by_label;  // the kernel filters may decide otherwise for each label
   };

@@ -39,6 +39,10 @@ struct ShadowMemory::Shadow : std::enable_shared_from_this<Shadow> {
   std::optional<StreamId> filler;  // the stream of a fill that may be unfinished
 };
 
+CUdeviceptr ShadowMemory::address_if_held(const Shadow& shadow) const {
+  return shadow.generation == generation_ ? shadow.place.address : 0;
+}
+
 void ShadowMemory::forget_all() {
   generation_++;
   of_allocations_.clear();
@@ -65,6 +69,15 @@ bool ShadowMemory::yield() {
   for (const auto& [address, size_bytes] : chunks_) CUVET_DRIVER(cuMemFree)(address);
   forget_all();
   return true;
+}
+
+void ShadowMemory::yield_if_short() {
+  size_t free_bytes = 0, total_bytes = 0;
+  if (held_bytes_ == 0) return;
+  const OutsideCapture outside;
+  if (CUVET_DRIVER(cuMemGetInfo)(&free_bytes, &total_bytes) == CUDA_SUCCESS &&
+      free_bytes < total_bytes / kShareLeftFree / 2)
+    yield();
 }
 
 void ShadowMemory::trim() {
@@ -191,6 +204,17 @@ CUdeviceptr ShadowMemory::Use::address_of(Shadow& shadow) {
   held_.push_back(shadow.shared_from_this());
   has_used_ = true;
   return shadow.place.address;
+}
+
+bool ShadowMemory::Use::is_alone_with(Shadow& shadow) {
+  const std::scoped_lock lock(memory_.mutex_);
+  const auto is_alone = [&] {
+    return std::ranges::count(shadow.place.users, stream_id()) == std::ssize(shadow.place.users);
+  };
+  if (is_alone()) return true;
+  const OutsideCapture outside;
+  memory_.forget_finished_users(shadow.place, stream_id());
+  return is_alone();
 }
 
 // A shadow that no work uses is filled in a stream of its own, which any other may wait for.

@@ -33,9 +33,12 @@ class ShadowMemory {
   void open();
   // Waits for the device and frees everything. The context must be current. Returns whether it held anything.
   bool yield();
+  void yield_if_short();
   // For a device that has finished its work: frees what is unused, if that is much.
   void trim();
   size_t held_bytes() const { return held_bytes_; }
+  // For the host to read it. 0 if it has been given up, which may happen at any time.
+  CUdeviceptr address_if_held(const Shadow& shadow) const;
 
  private:
   using StreamId = unsigned long long;
@@ -59,8 +62,8 @@ class ShadowMemory {
 
   std::shared_mutex in_use_;  // shared by each Use
   std::atomic<size_t> held_bytes_ = 0;
-  std::recursive_mutex mutex_;  // guards what follows
-  uint64_t generation_ = 0;     // a shadow of an earlier one is gone
+  std::atomic<uint64_t> generation_ = 0;  // a shadow of an earlier one is gone
+  std::recursive_mutex mutex_;            // guards what follows
   CUstream own_stream_ = nullptr;
   std::map<CUdeviceptr, size_t> chunks_;
   base::FreeRanges free_;
@@ -86,6 +89,8 @@ class ShadowMemory::Use {
   ShadowRef make(size_t size_bytes, uint8_t value);
   // Where the work may use it. 0 if it has been given up, or is still being filled behind another stream's work.
   CUdeviceptr address_of(Shadow& shadow);
+  // Whether all work in other streams that has used it is over.
+  bool is_alone_with(Shadow& shadow);
   // Sets some of its bytes before the work. Returns false in the same cases.
   bool fill(Shadow& shadow, size_t offset, size_t size_bytes, uint8_t value);
 

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <initializer_list>
+#include <set>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -82,6 +83,8 @@ class CodeWriter {
 
   InstrumentedModule& module;
   ptx::Function& function;
+  // Labels. The code between a branch to one and the label itself seldom runs.
+  std::set<uint32_t> ends_of_rare_code;
 
  private:
   bool holds_bounds() const { return function.is_kernel && !module.options.bounds_in_memory; }

@@ -20,6 +20,8 @@ CUVET_EMBED(device_checks);
 CUVET_EMBED(hazards);
 CUVET_EMBED(masks);
 CUVET_EMBED(races);
+CUVET_EMBED(follow_unwritten);
+CUVET_EMBED(scan_shadow);
 
 namespace cuvet::gpu {
 
@@ -29,10 +31,8 @@ const ptx::Module* device_code_with(std::string_view function) {
     const ptx::Module* parsed = nullptr;
   };
   static constinit Unit units[] = {
-      {cuvet_device_checks_ptx},
-      {cuvet_hazards_ptx},
-      {cuvet_masks_ptx},
-      {cuvet_races_ptx},
+      {cuvet_device_checks_ptx}, {cuvet_hazards_ptx},          {cuvet_masks_ptx},
+      {cuvet_races_ptx},         {cuvet_follow_unwritten_ptx}, {cuvet_scan_shadow_ptx},
   };
   static constinit std::mutex mutex;
   if (!function.starts_with("cuvet_")) return nullptr;

@@ -335,11 +335,15 @@ class GuardWriter {
   }
 
   // Without this ptxas takes the slow path for as likely as the other, and spills registers where it hurts.
-  static void hint_frequency(std::vector<Instruction>& code, int hint) {
-    bool starts_block = true;
+  void hint_frequency(std::vector<Instruction>& code, int hint) const {
+    bool starts_block = true, is_rare = false;
     for (Instruction& instruction : code) {
       if (instruction.opcode != ptx::Op::kLabel && starts_block)
-        instruction.pragma += fmt::format("{}\"frequency {}\"", instruction.pragma.empty() ? "" : ", ", hint);
+        instruction.pragma +=
+            fmt::format("{}\"frequency {}\"", instruction.pragma.empty() ? "" : ", ", is_rare ? 1 : hint);
+      if (instruction.is(ptx::Op::kBra, ptx::Op::kLabel) &&
+          writer_.ends_of_rare_code.contains(instruction.operands[0].index))
+        is_rare = instruction.is(ptx::Op::kBra);
       starts_block = instruction.opcode == ptx::Op::kLabel || analysis::ends_block(instruction);
     }
   }

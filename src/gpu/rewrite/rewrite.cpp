@@ -40,6 +40,7 @@
 #include "gpu/rewrite/descriptors.h"
 #include "gpu/rewrite/device_code.h"
 #include "gpu/rewrite/races/pass.h"
+#include "gpu/rewrite/unwritten/pass.h"
 #include "ptx/module.h"
 
 namespace cuvet::gpu {
@@ -182,6 +183,7 @@ constexpr Pass kPasses[] = {
     {"watch-loops", true, [](CodeWriter& writer, SharedSymbols&) { watch_loops(writer); }},
     {"rewrite-calls", false, rewrite_calls},
     {"watch-lifetimes", true, [](CodeWriter& writer, SharedSymbols&) { watch_lifetimes(writer); }},
+    {"follow-unwritten", true, [](CodeWriter& writer, SharedSymbols&) { unwritten::follow_unwritten_bytes(writer); }},
     {"guard-cluster-accesses", true, [](CodeWriter& writer, SharedSymbols&) { guard_cluster_accesses(writer); }},
     {"guard-descriptors", true, [](CodeWriter& writer, SharedSymbols&) { guard_descriptors(writer); }},
     {"guard-accesses", true, [](CodeWriter& writer, SharedSymbols&) { guard_accesses(writer); }},
@@ -240,6 +242,7 @@ InstrumentedKernel rewrite(const analysis::Kernel& kernel, Original& original, c
   if (needed > max_parameter_bytes(*kernel.module))
     throw ptx::Error("its parameters leave no room for the bounds of its pointers");
   module.spare_parameter_bytes = max_parameter_bytes(*kernel.module) - needed;
+  if (options.finds_hazards) unwritten::reserve_data(module);
 
   races::reserve_data(module);
   std::map<uint32_t, ptx::Function> functions = kernel.functions;

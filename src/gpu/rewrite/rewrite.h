@@ -11,6 +11,7 @@
 #include "device/monitor.h"
 #include "gpu/rewrite/abi.h"
 #include "gpu/rewrite/function_addresses.h"
+#include "gpu/rewrite/unwritten/checks.h"
 #include "ptx/pass_observer.h"
 
 namespace cuvet::gpu {
@@ -95,6 +96,7 @@ struct InstrumentedKernel {
   std::vector<TensorMapArgument> tensor_maps;     // one for each TensorBounds
   bool has_unchecked_tensor_copy = false;
   std::vector<IntervalPlan> intervals;
+  unwritten::Checks unwritten;
   std::vector<uint64_t> constants;         // what follows the ModuleHeader
   uint32_t bounds_offset = 0;              // of the new parameter in the parameter block
   uint32_t bounds_bytes = 0;               // all that abi.h lists for it

@@ -204,9 +204,10 @@ class ForwardingBackEnd final : public check::BackEnd {
     return context ? context->shadows.held_bytes() : 0;
   }
 
-  bool yield_shadows() override {
-    gpu::Context* context = gpu::Context::existing();
-    return context && context->shadows.yield();
+  bool yield_shadows() override { return yield_shadow_memory(); }
+
+  void yield_shadows_if_short() override {
+    if (gpu::Context* context = gpu::Context::existing()) context->shadows.yield_if_short();
   }
 
   const void* current_pool(Api api) override {
@@ -257,6 +258,11 @@ class ForwardingBackEnd final : public check::BackEnd {
 };
 
 }  // namespace
+
+bool yield_shadow_memory() {
+  gpu::Context* context = gpu::Context::existing();
+  return context && context->shadows.yield();
+}
 
 check::BackEnd& checkers_back_end() {
   static auto& back_end = *new ForwardingBackEnd;

@@ -16,8 +16,11 @@
 #include <tuple>
 #include <type_traits>
 
+#include <type_traits>
 #include "api/rows.h"
+
 #include "check/calls/checker.h"
+#include "intercept/cuda/back_end.h"
 #include "intercept/entry.h"
 #include "stream_forms.h"
 
@@ -74,6 +77,15 @@ int on_success(const CallSite& at, check::Call&& call, Forward& forward, After a
   return status;
 }
 
+// Makes a call, and one of the driver's again if it lacked memory that shadows held.
+template <class Real>
+[[gnu::always_inline]] inline auto with_all_memory(const Real& real) {
+  const auto status = real();
+  if constexpr (std::is_same_v<decltype(real()), CUresult>)
+    if (status == CUDA_ERROR_OUT_OF_MEMORY && yield_shadow_memory()) return real();
+  return status;
+}
+
 // What the null stream stands for in the form with this suffix. The back end is given it by name too.
 #define CUVET_DEFAULT_STREAM(suffix) (sizeof(#suffix) > 1 ? cudaStreamPerThread : cudaStream_t{})
 
@@ -93,7 +105,7 @@ inline cudaStream_t or_default(cudaStream_t stream, cudaStream_t default_stream)
     [[maybe_unused]] auto* const default_stream = CUVET_DEFAULT_STREAM(suffix);                     \
     preamble;                                                                                       \
     auto* const real = backend<decltype(::name), #name #suffix>();                                  \
-    const auto forward = [&] { return real arguments; };                                            \
+    const auto forward = [&] { return with_all_memory([&] { return real arguments; }); };           \
     if (!entry.checked()) return forward();                                                         \
     const CallSite at{entry.checker(), spelling, CUVET_ROW(name), CUVET_UNPARENTHESIZED queue};     \
     return outcome(at, __VA_ARGS__, forward);                                                       \

@@ -42,7 +42,7 @@ void collect_copy(const check::State& state, const CUDA_MEMCPY3D& p, const void*
       p.srcXInBytes + (p.srcY + p.srcZ * p.srcHeight) * p.srcPitch);
 }
 
-void collect_nodes(const check::State& state, CUgraph graph, const void* outer_node, GraphLifetimes& lifetimes) {
+void collect_nodes(check::State& state, CUgraph graph, const void* outer_node, GraphLifetimes& lifetimes) {
   size_t count = 0;
   if (CUVET_BACKEND(cuGraphGetNodes)(graph, nullptr, &count) != CUDA_SUCCESS || count == 0) return;
   std::vector<CUgraphNode> nodes(count);

@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include "analysis/effects.h"
+#include "check/kernels/launch_filter.h"
 #include "check/order/order.h"
 #include "gpu/launch/patch/patched.h"
 #include "gpu/launch/timing.h"
@@ -38,7 +39,7 @@ std::shared_ptr<gpu::LoadedKernel> patch_if_asked(gpu::Context& context, const L
 
 // Makes a launch of the program's own machine code.
 int launch_as_it_is(gpu::Context* context, const LaunchRequest& request, DeviceKernel* kernel,
-                    bool is_part_of_checked_call, absl::FunctionRef<int()> forward) {
+                    bool is_part_of_checked_call, report::Checks checks, absl::FunctionRef<int()> forward) {
   int status = 0;
   std::string_view name = kernel ? std::string_view(kernel->name) : "";
   if (context) {
@@ -56,7 +57,8 @@ int launch_as_it_is(gpu::Context* context, const LaunchRequest& request, DeviceK
     gpu::find_pointer_arguments(context->checker.state.allocations, signature, request.arguments, request.extra,
                                 launch);
     if (routine_reach() == Reach::kArguments) record_given_memory(context->checker, launch, request.stream);
-    if (const auto patched = patch_if_asked(*context, request, kernel, signature)) {
+    if (const auto patched =
+            checks == report::Checks::kNone ? nullptr : patch_if_asked(*context, request, kernel, signature)) {
       launch.is_patched = true;
       const gpu::PatchedLaunch alone[] = {{patched, &launch}};
       return gpu::launch_unchecked(*context, request.stream, launch,
@@ -112,12 +114,14 @@ void put_in_order(check::Checker& checker, const LaunchRequest& request, gpu::Lo
 }
 
 std::shared_ptr<gpu::LoadedKernel> instrumented_for_request(gpu::Context& context, DeviceKernel& kernel,
-                                                            const LaunchRequest& request, bool captured) {
+                                                            const LaunchRequest& request, bool captured,
+                                                            report::Checks checks) {
   gpu::InstrumentationOptions options{
       .for_graph = captured,
       .block = captured || request.cooperative ? std::nullopt : std::optional(request.block),
       .dynamic_shared_bytes = static_cast<uint32_t>(request.shared_bytes),
-      .trusts_tensor_maps = !captured};
+      .trusts_tensor_maps = !captured,
+      .checks = checks};
   std::shared_ptr<gpu::LoadedKernel> instrumented = instrumented_of(context, kernel, options);
   if (!instrumented || gpu::admits_tensor_maps(context, *instrumented, request.arguments, request.extra))
     return instrumented;
@@ -206,8 +210,11 @@ int launch_on_gpu(check::Checker& checker, const LaunchRequest& request, DeviceK
                   absl::FunctionRef<int()> forward) {
   gpu::Context* context = current_gpu_context(checker, request.api);
   const bool captured = context && gpu::is_being_captured(request.stream);
+  const report::Checks checks =
+      context && !captured ? check::count_toward_limits(kernel ? kernel->name : signature_of(request, nullptr).name)
+                           : report::settings().checks;
   const std::shared_ptr<gpu::LoadedKernel> instrumented =
-      context && kernel ? instrumented_for_request(*context, *kernel, request, captured) : nullptr;
+      context && kernel ? instrumented_for_request(*context, *kernel, request, captured, checks) : nullptr;
   put_in_order(checker, request, instrumented.get(), captured);
   if (captured) return forward();
   std::string why;
@@ -216,7 +223,7 @@ int launch_on_gpu(check::Checker& checker, const LaunchRequest& request, DeviceK
   } catch (const gpu::Unchecked& reason) {
     why = reason.what();
   }
-  const int status = launch_as_it_is(context, request, kernel, false, forward);
+  const int status = launch_as_it_is(context, request, kernel, false, checks, forward);
   checker.state.initialization.assume_all_written();
   if (status == 0 && instrumented)
     check::list_unchecked_kernel(kernel->name,
@@ -236,7 +243,9 @@ int launch_for_library(check::Checker& checker, const LaunchRequest& request, bo
     checker.state.initialization.assume_all_written();
   }
   if (is_captured) return forward();
-  return launch_as_it_is(context, request, nullptr, is_described, forward);
+  const report::Checks checks =
+      context ? check::count_toward_limits(signature_of(request, nullptr).name) : report::Checks::kNone;
+  return launch_as_it_is(context, request, nullptr, is_described, checks, forward);
 }
 
 }  // namespace cuvet::intercept

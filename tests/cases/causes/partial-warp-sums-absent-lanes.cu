@@ -1,5 +1,4 @@
 // expect: uninitialized-read
-// only: cpu
 // mention: 180 32
 // The block is no multiple of 32, so its last warp adds values shuffled from lanes that do not exist.
 #include <cstdio>

@@ -76,19 +76,6 @@ void many_rows() {
   cudaMemsetAsync(reinterpret_cast<char*>(d_data) + 2, 0, 2, streams[1]);
 }
 
-void allocation_in_graph() {
-  int* scratch = d_data;
-  cudaStreamBeginCapture(streams[0], cudaStreamCaptureModeGlobal);
-  if (!fixed) cudaMallocAsync(&scratch, kChunkBytes, streams[0]);
-  increment<<<1, kChunk, 0, streams[0]>>>(scratch);
-  if (!fixed) cudaFreeAsync(scratch, streams[0]);
-  cudaGraph_t graph;
-  cudaStreamEndCapture(streams[0], &graph);
-  cudaGraphExec_t executable;
-  cudaGraphInstantiate(&executable, graph);
-  cudaGraphLaunch(executable, streams[0]);
-}
-
 int main(int argc, char** argv) {
   for (cudaStream_t& stream : streams) cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
   cudaMalloc(&d_data, kBytes);
@@ -100,7 +87,7 @@ int main(int argc, char** argv) {
   cudaDeviceSynchronize();
   const int status = run_scenario(argc, argv, {SCENARIO(repeated_launches), SCENARIO(pipeline),
       SCENARIO(ring_within_a_page), SCENARIO(last_row_in_graph), SCENARIO(dropped_access), SCENARIO(many_buffers),
-      SCENARIO(many_rows), SCENARIO(allocation_in_graph)});
+      SCENARIO(many_rows)});
   cudaFree(d_data);
   cudaFree(managed);
   cudaFreeHost(pinned);

@@ -200,6 +200,56 @@ void struct_member(bool fixed) {
   out.download();
 }
 
+// Its padding is loaded first, and copied along.
+struct Reading {
+  char tag, filler;
+  short count;
+};
+__global__ void make_readings(Reading* readings, bool fixed) {
+  readings[T].tag = 1;
+  if (fixed) readings[T].count = T;
+}
+__global__ void keep_and_count(const Reading* readings, Reading* kept, int* out) {
+  const Reading reading = readings[T];  // member_after_padding:here
+  kept[T] = reading;
+  out[T] = 3 * reading.count;
+}
+void member_after_padding(bool fixed) {
+  Buffer<Reading> readings, kept;
+  Buffer out;
+  make_readings<<<1, kThreads>>>(readings, fixed);
+  keep_and_count<<<1, kThreads>>>(readings, kept, out);
+  out.download();
+}
+
+// What a graph allocates is unwritten at each launch, but for what its own nodes write.
+__global__ void triple_graph_allocation(const int* in, int* out) { out[T] = 3 * in[T]; }  // graph_allocation:here
+void graph_allocation(bool fixed) {
+  int *pinned, *in, *out;
+  cudaMallocHost(&pinned, kAll);
+  cudaStream_t stream;
+  cudaGraph_t graph;
+  cudaGraphExec_t executable;
+  cudaStreamCreate(&stream);
+  cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+  cudaMallocAsync(&in, kAll, stream);
+  cudaMallocAsync(&out, kAll, stream);
+  cudaMemsetAsync(in + 40, 0, kSome - 40 * sizeof(int), stream);
+  fill<<<1, 40, 0, stream>>>(in);
+  triple_graph_allocation<<<1, kThreads, 0, stream>>>(in, out);
+  cudaMemcpyAsync(pinned, out, fixed ? kSome : kSome + 4, cudaMemcpyDeviceToHost, stream);
+  cudaFreeAsync(in, stream);
+  cudaFreeAsync(out, stream);
+  cudaStreamEndCapture(stream, &graph);
+  cudaGraphInstantiate(&executable, graph);
+  for (int launch = 0; launch < 3; ++launch) cudaGraphLaunch(executable, stream);
+  cudaStreamSynchronize(stream);
+  cudaGraphExecDestroy(executable);
+  cudaGraphDestroy(graph);
+  cudaStreamDestroy(stream);
+  cudaFreeHost(pinned);
+}
+
 // Each of these twins needs an exemption, which must not cover the mistake.
 
 __global__ void write_bits(unsigned* bits, unsigned* other, bool fixed) {
@@ -408,7 +458,8 @@ const Scenario kScenarios[] = {
     SCENARIO(atomic_bits),  SCENARIO(merged_bits),  SCENARIO(voted),        SCENARIO(local_branch),
     SCENARIO(rows),         SCENARIO(last_element), SCENARIO(wrong_stride), SCENARIO(missing_rows),
     SCENARIO(returned),     SCENARIO(returned_from_recursion),              SCENARIO(too_deep),
-    SCENARIO(moved_word),   SCENARIO(byte_tail), SCENARIO(returned_union)};
+    SCENARIO(moved_word),   SCENARIO(byte_tail), SCENARIO(returned_union), SCENARIO(member_after_padding),
+    SCENARIO(graph_allocation)};
 
 int main(int argc, char** argv) {
   const std::string wanted = argv[1];

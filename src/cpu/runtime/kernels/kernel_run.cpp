@@ -224,7 +224,9 @@ cudaError_t run_grid(const KernelCall& call, uint32_t number, device::LaunchMoni
         {call.shape, call.parameters, call.variable_addresses, &device, monitor, call.options.cooperative,
          call.cluster.value_or(device::Dim3{}), call.cluster.has_value()},
         &children};
-    status = status_of(call.function->executable.run(launch));
+    Function& function = *call.function;
+    const bool wants_hazards = monitor && monitor->wants_hazards();
+    status = status_of((wants_hazards ? function.executable : function.executable_without_hazards()).run(launch));
   } catch (const Unsupported& error) {
     refuse_kernel(*call.function->kernel->module, error);
   } catch (const Failure& failure) {

@@ -83,6 +83,12 @@ void refuse_kernel(const ptx::Module& module, const Unsupported& error) {
               location->line);
 }
 
+Executable& Function::executable_without_hazards() {
+  if (settings().checks != Checks::kAll) return executable;
+  std::call_once(made_plainer, [&] { plainer.emplace(kernel, Checks::kMemory); });
+  return *plainer;  // NOLINT(bugprone-unchecked-optional-access)
+}
+
 Function::Function(LoadedModule& module, uint32_t entry)
     : module(module), kernel(instrument::prepare(module.load(), entry)), executable(kernel, settings().checks) {
   const ptx::Function& function = module.load()->functions[entry];

@@ -34,10 +34,14 @@ struct Function {
   int registers() const;
   int max_threads_per_block() const;
   int max_dynamic_shared_bytes(int device) const;
+  // For a launch that is not checked for hazards, though others are. It is made on first use.
+  Executable& executable_without_hazards();
 
   LoadedModule& module;
   const std::shared_ptr<const analysis::Kernel> kernel;
   Executable executable;
+  std::once_flag made_plainer;
+  std::optional<Executable> plainer;
   std::atomic<const void*> stub = nullptr;  // its host function, if nvcc registered one
   std::vector<uint32_t> parameter_sizes;
   uint64_t declared_max_threads = kMaxThreadsPerBlock;  // __launch_bounds__

@@ -79,9 +79,9 @@ Poison LocalPoison::load(const WarpAccess& access, uint32_t mask) {
     if (!has_lane(words_at(access.warp, offset, access.operation.size_bytes()), lane)) continue;
     for (unsigned i = 0; i < access.operation.elements; ++i) {
       Poison origins = 0;
-      const uint32_t unwritten =
-          unwritten_bytes(access.warp, lane, offset + uint64_t{i} * element_bytes, element_bytes, origins);
-      const Poison poison = unwritten != 0 ? tracker_.load_local(access, lane, i, unwritten, origins) : 0;
+      const uint64_t at = offset + uint64_t{i} * element_bytes;
+      const uint32_t unwritten = unwritten_bytes(access.warp, lane, at, element_bytes, origins);
+      const Poison poison = unwritten != 0 ? tracker_.load_local(access, lane, i, at, unwritten, origins) : 0;
       loaded[i] |= poison;
       any |= poison;
     }
@@ -96,6 +96,8 @@ void LocalPoison::store_undefined(const WarpAccess& access, unsigned element, ui
   for (const UndefinedBytes& part : tracker_.undefined_bytes(access, element, mask, nullptr)) {
     for (uint32_t lanes = part.lanes; lanes != 0; lanes &= lanes - 1) undefined[std::countr_zero(lanes)] |= part.bytes;
     origins |= part.origins | (part.handling == analysis::Handling::kComputed ? kComputed : 0);
+    tracker_.note_local_copy(part,
+                             local_offset_of(access, std::countr_zero(part.lanes)) + uint64_t{element} * element_bytes);
   }
   for (; mask != 0; mask &= mask - 1) {
     const unsigned lane = std::countr_zero(mask);

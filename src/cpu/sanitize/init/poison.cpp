@@ -87,6 +87,55 @@ void PoisonTracker::for_each_source(const WarpState& warp, uint32_t function, Po
   }
 }
 
+// Of the first bytes that make the operands undefined.
+Member PoisonTracker::member_behind(const WarpState& warp, uint32_t function, Poison poison,
+                                    std::span<const ptx::Operand* const> operands, bool is_copied) const {
+  const auto reaches = [&](const analysis::UndefinedFlow& flow) {
+    return std::ranges::any_of(operands, [&](const ptx::Operand* one) { return one && flow.of(*one).any() != 0; });
+  };
+  const Source* first = nullptr;
+  for (const Source& source : sources_) {
+    if (source.function != function || (source.origins & poison & ~kComputed) == 0 ||
+        (source.lanes[warp.index] & poison) == 0 || !reaches(*source.flow))
+      continue;
+    if (source.element.size_bytes == 0 || (first && first->origins != source.origins)) return {};
+    if (!first || source.element.offset_bytes < first->element.offset_bytes) first = &source;
+  }
+  if (!first) return {};
+  const uint32_t size_bytes = first->element.size_bytes, unwritten = bytes_of_bits(first->bits, size_bytes);
+  if (is_copied || unwritten == all_bytes(size_bytes)) return first->element;
+  uint32_t used = 0;
+  for (uint32_t rest = unwritten; rest != 0; rest &= rest - 1)
+    if (reaches(launch_->program.init_facts->flow_from(function, first->reg, bits_of_bytes(rest & -rest))))
+      used |= rest & -rest;
+  if (used == 0 || used == unwritten) return first->element;
+  return {first->element.offset_bytes + std::countr_zero(used), static_cast<uint32_t>(std::popcount(used))};
+}
+
+size_t PoisonTracker::sole_origin_of(Poison origins) const {
+  return std::has_single_bit(origins) ? std::min<size_t>(std::countr_zero(origins / kFirstOrigin), origins_.size())
+                                      : origins_.size();
+}
+
+void PoisonTracker::note_local_copy(const UndefinedBytes& part, uint64_t offset) {
+  constexpr size_t kMostCopies = 8;
+  const size_t number = sole_origin_of(part.origins);
+  if (number == origins_.size() || part.member.size_bytes == 0 || part.handling != Handling::kCopied) return;
+  std::vector<uint64_t>& copies = origins_[number].local_copies;
+  if (copies.size() < kMostCopies && std::ranges::count(copies, offset - part.member.offset_bytes) == 0)
+    copies.push_back(offset - part.member.offset_bytes);
+}
+
+void PoisonTracker::place_element(Source& source, const WarpAccess& access, Poison origins, unsigned lane,
+                                  uint64_t address) const {
+  if (source.origins != 0) return;
+  const size_t number = sole_origin_of(origins);
+  if (number == origins_.size() || origins_[number].location != access.operation.instruction->location) return;
+  const uint64_t offset = address - origins_[number].address_of(access.warp.index * kLanes + lane);
+  if (offset < kMostStructBytes && offset + access.operation.element_bytes <= kMostStructBytes)
+    source.element = {static_cast<uint32_t>(offset), access.operation.element_bytes};
+}
+
 PoisonTracker::Source& PoisonTracker::source_for(uint32_t function, uint32_t reg, uint64_t bits) {
   const auto known = std::ranges::find_if(sources_, [&](const Source& source) {
     return source.reg == reg && source.bits == bits && source.function == function;
@@ -152,7 +201,8 @@ Poison PoisonTracker::origin_at(const WarpAccess& access, const Piece& piece, un
     origin = origins_.end() - 1;
     if (!origin->hazard.in_heap && taint.origin == 0)
       origin->addresses.resize(block_.launch_state().launch.shape.block.count());
-    origin->id = origin->hazard.origin = taint.origin;
+    origin->hazard.origin = taint.origin;
+    origin->ids.fill(taint.origin);
     origin->hazard.size_bytes = element_bytes;
     origin->hazard.first = {access.site(), block_.thread_id(access.warp, lane),
                             access.operation.role == Role::kLoad ? analysis::Access::kLoad : analysis::Access::kAtomic};
@@ -177,17 +227,25 @@ Poison PoisonTracker::load(const WarpAccess& access, const Piece& piece, Bytes u
     if (std::exchange(bytes_of_source, bytes) != bytes) source = source_of_load(access, element, bytes);
     const Poison origins = source ? origin_at(access, piece, lane, offset, bytes) : 0;
     if (origins == 0) continue;
+    const uint64_t address = piece.line_address() + offset;
+    place_element(*source, access, origins, lane, piece.is_shared() ? static_cast<uint32_t>(address) : address);
     add_lanes(*source, access.warp, origins | 1U << lane);
     poison |= origins | 1U << lane;
   }
   return poison;
 }
 
-Poison PoisonTracker::load_local(const WarpAccess& access, unsigned lane, unsigned element, uint32_t unwritten,
-                                 Poison origins) {
+Poison PoisonTracker::load_local(const WarpAccess& access, unsigned lane, unsigned element, uint64_t offset,
+                                 uint32_t unwritten, Poison origins) {
   const ptx::Instruction& instruction = *access.operation.instruction;
   Source* const source = source_of_load(access, element, unwritten);
   if (!source) return 0;
+  if (const size_t number = sole_origin_of(origins); source->origins == 0 && number != origins_.size()) {
+    uint64_t nearest = kMostStructBytes;
+    for (const uint64_t copy : origins_[number].local_copies) nearest = std::min(nearest, offset - copy);
+    if (nearest + access.operation.element_bytes <= kMostStructBytes)
+      source->element = {static_cast<uint32_t>(nearest), access.operation.element_bytes};
+  }
   if (origins == 0) {
     auto origin = std::ranges::find_if(
         origins_, [&](const Origin& known) { return known.location == instruction.location && known.object == 0; });
@@ -310,7 +368,8 @@ std::span<const UndefinedBytes> PoisonTracker::undefined_bytes(const WarpAccess&
     const bool is_unpacked = bits.handling == Handling::kRearranged && element_bytes < kWordSize;
     if (bytes != 0)
       stored_.push_back(
-          {static_cast<uint32_t>(some), bytes, some & kOriginBits, is_unpacked ? Handling::kCopied : bits.handling});
+          {static_cast<uint32_t>(some), bytes, some & kOriginBits, is_unpacked ? Handling::kCopied : bits.handling,
+           member_behind(access.warp, access.operation.function, some, value, bits.handling == Handling::kCopied)});
   };
   stored_.clear();
   for_each_source(access.warp, access.operation.function, block_.poison[element] & (kOriginBits | mask), value, add);
@@ -329,17 +388,18 @@ Bytes PoisonTracker::store_global(const WarpAccess& access, const Piece& piece, 
     if (written_.unwritten(undefined) == bytes || excuses(Exemption::kPartlyWrittenElement)) return bytes;
   }
   Hazard hazard;
-  Origin* const origin = likeliest_origin(access.warp, part.origins | part.lanes, hazard);
+  Origin* const origin = likeliest_origin(access.warp, part.origins | part.lanes, part.member, hazard);
   if (!origin) return 0;
   if (launch_->begin_taints(region)) {
-    if (origin->id == 0) origin->id = launch_->add_origin(hazard);
-    if (origin->id != 0 && (is_copy || excuses(Exemption::kStoredUnwrittenResult))) {
-      WrittenShadow::taint(region, piece.line_address(), bytes, device::Taint::of(origin->id, part.handling));
+    device::OriginId& id = origin->ids[hazard.member_bytes];
+    if (id == 0) id = launch_->add_origin(hazard);
+    if (id != 0 && (is_copy || excuses(Exemption::kStoredUnwrittenResult))) {
+      WrittenShadow::taint(region, piece.line_address(), bytes, device::Taint::of(id, part.handling));
       return bytes;
     }
   }
   if (is_copy && excuses(Exemption::kUnfollowedValue)) return bytes;
-  report(access.warp, access.number, part.origins | part.lanes);
+  report(access.warp, access.number, part.origins | part.lanes, part.member);
   return 0;
 }
 
@@ -391,11 +451,12 @@ void PoisonTracker::use(const WarpState& warp, uint32_t operation, uint32_t mask
       program.init_facts->only_decides_local_stores(user.function, position_in_function(program, operation)) &&
       excuses(Exemption::kUnusedLocalSlots))
     poison &= ~locals;
-  report(warp, operation, poison);
+  report(warp, operation, poison, member_behind(warp, user.function, poison, inputs, false));
 }
 
 // Of the loads that went into the value, one that this very thread made is the likeliest cause.
-PoisonTracker::Origin* PoisonTracker::likeliest_origin(const WarpState& warp, Poison poison, Hazard& hazard) {
+PoisonTracker::Origin* PoisonTracker::likeliest_origin(const WarpState& warp, Poison poison, Member member,
+                                                       Hazard& hazard) {
   if (static_cast<uint32_t>(poison) == 0) return nullptr;
   const unsigned lane = std::countr_zero(poison), thread = warp.index * kLanes + lane;
   Origin* origin = nullptr;
@@ -409,13 +470,17 @@ PoisonTracker::Origin* PoisonTracker::likeliest_origin(const WarpState& warp, Po
   if (origin->address_of(thread) != 0) {
     hazard.address = origin->address_of(thread);
     hazard.first.who = hazard.second.who;
+    if (member.offset_bytes != 0) {
+      hazard.address += hazard.member_bytes = member.offset_bytes;
+      hazard.size_bytes = member.size_bytes;
+    }
   }
   return origin;
 }
 
-void PoisonTracker::report(const WarpState& warp, uint32_t operation, Poison poison) {
+void PoisonTracker::report(const WarpState& warp, uint32_t operation, Poison poison, Member member) {
   Hazard hazard;
-  const Origin* const origin = likeliest_origin(warp, poison, hazard);
+  const Origin* const origin = likeliest_origin(warp, poison, member, hazard);
   if (!origin || !hazards_.is_first({Hazard::Kind::kUninitialized, hazard.first.site, 0, origin->object})) return;
   const Operation& user = block_.operation(operation);
   hazard.use_location = user.instruction->location;
