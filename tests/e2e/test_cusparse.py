@@ -108,7 +108,7 @@ def test_results_are_those_of_a_gpu(exerciser, device):
     result = run(exerciser, "results", device=device)
     assert not result.errors and set(result.kinds) <= {"api-error"}, result.stderr
     found, expected = outcomes(result.stdout), outcomes(recorded("results"))
-    assert expected.keys() <= found.keys()
+    assert found.keys() == expected.keys()
     assert not {
         key: (found[key], expected[key])
         for key, (status, digest) in expected.items()
