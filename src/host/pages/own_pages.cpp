@@ -30,7 +30,8 @@ bool take_own_pages(uintptr_t caller, size_t size_bytes) {
     return size_bytes != 0 && size_bytes < kAbsurdAllocationBytes;
   const uint64_t place = (caller - code_with_own_pages.begin) << 16 | size_bytes;
   std::atomic<uint8_t>& count = small_allocations_by_place[place * 0x9E3779B97F4A7C15 >> (64 - kPlaceBits)];
-  return count.load(std::memory_order_relaxed) < kSmallAllocationsOfPlace && count++ < kSmallAllocationsOfPlace;
+  if (count.load(std::memory_order_relaxed) >= kSmallAllocationsOfPlace) return false;
+  return count++ < kSmallAllocationsOfPlace;
 }
 
 bool has_own_pages(uintptr_t begin, size_t size_bytes) {

@@ -99,7 +99,7 @@ void remove_mappings(Checker& checker, const char* name, Span range) {
     const Span gone{std::max<size_t>(range.begin, mapping->base), std::min<size_t>(range.end, mapping->end())};
     end_mapping(checker, name, allocations.add(mapping_like(*mapping, gone)));
     for (const Span rest : {Span{mapping->base, gone.begin}, Span{gone.end, mapping->end()}})
-      if (rest.size() != 0) allocations.add(mapping_like(*mapping, rest));
+      if (!rest.empty()) allocations.add(mapping_like(*mapping, rest));
   }
   checker.state.permissions.forget(range);
 }

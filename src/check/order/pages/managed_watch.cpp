@@ -48,7 +48,7 @@ void ManagedWatch::close_pages() {
   Timeline::Lock lock = timeline_.lock_if_enabled();
   if (!lock || !update_watched()) return;
   // A wait would end a capture.
-  if (threads_ > 1 || has_failed_to_wait_ || timeline_.open_captures != 0 ||
+  if (started_threads > 1 || has_failed_to_wait_ || timeline_.open_captures != 0 ||
       std::popcount(static_cast<uint64_t>(timeline_.state.devices_with_memory)) > 1)
     return stop_watching();
   lock.unlock();
@@ -57,7 +57,7 @@ void ManagedWatch::close_pages() {
   has_failed_to_wait_ = !is_idle;
   // A thread that comes now either is counted below, or sees this and waits for the lock.
   is_closed_ = true;
-  if (!is_idle || threads_ > 1 || !timeline_.is_enabled()) return stop_watching();
+  if (!is_idle || started_threads > 1 || !timeline_.is_enabled()) return stop_watching();
   for (const Watched& watched : watched_)
     if (!timeline_.clocks.host().covers(watched.work->epoch)) timeline_.pages.protect_managed_uses(watched.work);
 }

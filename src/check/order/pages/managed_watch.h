@@ -20,7 +20,7 @@ class ManagedWatch {
   explicit ManagedWatch(Timeline& timeline) : timeline_(timeline) {}
 
   // For a thread's first call, before `open`. Another thread could submit work at any time, so then nothing is watched.
-  static void note_new_thread() { ++threads_; }
+  static void note_new_thread() { ++started_threads; }
   // Before anything may put work on the device.
   void open() {
     if (is_closed_) open_pages();
@@ -42,7 +42,7 @@ class ManagedWatch {
   void stop_watching();
 
   Timeline& timeline_;
-  static inline std::atomic<unsigned> threads_ = 0;
+  static inline std::atomic<unsigned> started_threads = 0;
   std::atomic<bool> is_closed_ = false, has_watched_ = false;
   // These need the lock.
   bool has_failed_to_wait_ = false;

@@ -27,7 +27,8 @@ bool contradict(const Allocation& a, const Allocation& b) {
 
 void GraphParts::end_capture() {
   const std::scoped_lock lock(mutex_);
-  if (open_captures_ > 0 && --open_captures_ > 0) return;
+  if (open_captures_ > 0) --open_captures_;
+  if (open_captures_ > 0) return;
   for (const AllocationRef& part : std::exchange(leaving_, {})) retire_locked(part);
 }
 

@@ -246,6 +246,7 @@ cufftResult cufftGetVersion(int* version) {
 cufftResult cufftGetProperty(libraryPropertyType type, int* value) {
   if (type != MAJOR_VERSION && type != MINOR_VERSION && type != PATCH_LEVEL) return CUFFT_INVALID_TYPE;
   if (!value) return CUFFT_INVALID_VALUE;
-  *value = type == MAJOR_VERSION ? CUFFT_VER_MAJOR : type == MINOR_VERSION ? CUFFT_VER_MINOR : CUFFT_VER_PATCH;
+  constexpr int kVersion[] = {CUFFT_VER_MAJOR, CUFFT_VER_MINOR, CUFFT_VER_PATCH};
+  *value = kVersion[type];
   return CUFFT_SUCCESS;
 }

@@ -41,7 +41,9 @@ bool are_sound_pivots(const std::vector<int>& rows, bool may_be_pairs) {
   const auto count = static_cast<int>(rows.size());
   for (int i = 0; i < count; ++i) {
     if (rows[i] == 0 || rows[i] > count || rows[i] < -count) return false;
-    if (rows[i] < 0 && (!may_be_pairs || ++i == count || rows[i] != rows[i - 1])) return false;
+    if (rows[i] > 0) continue;
+    ++i;
+    if (!may_be_pairs || i == count || rows[i] != rows[i - 1]) return false;
   }
   return true;
 }

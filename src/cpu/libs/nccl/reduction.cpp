@@ -29,6 +29,7 @@ T load_element(const void* bytes, size_t index) {
 
 template <class T>
 T combine(int reduction, T a, T b) {
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse): ncclInt8 holds numbers.
   const auto x = static_cast<Wide<T>>(a), y = static_cast<Wide<T>>(b);
   if (reduction == ncclProd) return static_cast<T>(x * y);
   if (reduction != ncclMax && reduction != ncclMin) return static_cast<T>(x + y);

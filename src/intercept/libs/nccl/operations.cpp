@@ -205,7 +205,8 @@ void submit_group(check::Checker& checker, Group& group) {
 
 int end_group(const CallSite& at, int status) {
   at.conclude(this_group().has_finding ? ncclSuccess : status);
-  if (this_group().depth == 0 || --this_group().depth > 0) return status;
+  if (this_group().depth == 0) return status;
+  if (--this_group().depth > 0) return status;
   Group group = std::exchange(this_group(), {});
   if (is_accepted(status))
     submit_group(at.checker, group);
