@@ -201,7 +201,8 @@ def test_the_arrays_of_cupy_are_followed_in_every_thread(device):
 @pytest.mark.parametrize("form", ["good", "bad"])
 def test_the_tensors_of_pytorch_are_followed(setting, form):
     done = run(sys.executable, PROGRAMS / TENSORS, form, device="gpu", env={"PYTORCH_CUDA_ALLOC_CONF": setting})
-    overruns = [(OUT_OF_BOUNDS, f"{4 * count} bytes") for count in (1024, 1000, 12 << 20, 555)]
-    freed = [] if "Async" in setting else [(FREED, "3108 bytes")]
-    assert_findings(done, [*overruns, *freed] if form == "bad" else [])
+    expected = [(OUT_OF_BOUNDS, f"{4 * count} bytes") for count in (1024, 1000, 12 << 20)]
+    if "Async" not in setting:
+        expected += [(OUT_OF_BOUNDS, "2220 bytes"), (FREED, "3108 bytes")]
+    assert_findings(done, expected if form == "bad" else [])
     assert done.stdout == "ok\n" and not unseen_pools(done), done.stderr

@@ -66,6 +66,8 @@ def freed():
 
 
 def graphed():
+    if torch.cuda.get_allocator_backend() != "native":
+        return  # Triton refuses the address of a graph's own allocation while that is captured
     launch(torch.empty(555, device="cuda"), 555)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
