@@ -137,7 +137,7 @@ class SynchronizationFinder {
       }
     }
     for (const Fork& fork : forks)
-      if (fork.taken != fork.not_taken) mark_meetings(fork);
+      if (fork.taken != fork.not_taken || parts_in_one_round(fork, stops)) mark_meetings(fork);
   }
 
  private:
@@ -180,6 +180,22 @@ class SynchronizationFinder {
       if (std::ranges::any_of(candidates, is_beside)) relays.push_back(one);
     }
     return relays;
+  }
+
+  // In a loop, one side may come to the other's barrier only by taking the branch again.
+  bool parts_in_one_round(const Fork& fork, std::vector<bool>& stops) const {
+    const std::span<const uint32_t> next = paths_.successors(fork.position);
+    if (fork.taken.size() < 2 || next.size() < 2) return false;
+    const auto meetings_from = [&](uint32_t start) {
+      const std::vector<bool> reached = stops[start] ? std::vector<bool>(size()) : paths_.after({&start, 1}, stops);
+      std::vector<uint32_t> meetings = fork.taken;
+      std::erase_if(meetings, [&](uint32_t at) { return at != start && !reached[at]; });
+      return meetings;
+    };
+    stops[fork.position] = true;
+    const std::vector<uint32_t> taken = meetings_from(next.front()), not_taken = meetings_from(next.back());
+    stops[fork.position] = false;
+    return !taken.empty() && !not_taken.empty() && taken != not_taken;
   }
 
   void mark_meetings(const Fork& fork) {

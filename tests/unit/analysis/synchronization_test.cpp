@@ -54,5 +54,15 @@ TEST(Synchronization, OnlyABranchOnAThreadsOwnValueConfusesBarriers) {
   EXPECT_FALSE(skipped_by("%i", "bar.warp.sync 0xfffe;").may_split_warp);
 }
 
+TEST(Synchronization, ABarrierThatOnlyTheNextRoundReachesIsConfused) {
+  const auto in_loop = [](const std::string& guarded, const std::string& joined) {
+    return point_of_it("round: setp.ge.u32 %p, %i, %n; @%p bra join;" + guarded + "join:" + joined +
+                       "shr.u32 %n, %n, 1; setp.ne.u32 %q, %n, 0; @%q bra round; it: bar.sync 0;");
+  };
+  const std::string maybe_barrier = "setp.eq.u32 %q, %n, 7; @%q bra over; bar.sync 0; over:";
+  EXPECT_TRUE(in_loop(maybe_barrier, "").may_meet_other_barrier);
+  EXPECT_FALSE(in_loop("st.global.u32 [%a], 1;", maybe_barrier).may_meet_other_barrier);
+}
+
 }  // namespace
 }  // namespace cuvet::analysis
