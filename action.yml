@@ -3,16 +3,16 @@ description: Runs a command under cuvet, with no GPU needed, and shows the findi
 
 inputs:
   command:
-    description: The command to check, as the shell would read it, such as `ctest --test-dir build`.
+    description: The shell commands to check, such as `ctest --test-dir build`.
     required: true
   options:
     description: cuvet's own options, such as `--fail-on warning`.
     default: ""
   wheel:
-    description: The path or URL of cuvet's wheel. Without one, cuvet is built from this action's source and cached.
+    description: The path or URL of cuvet's wheel. Without one, cuvet is built from this action's source, which needs conda, and cached.
     default: ""
   nvcc:
-    description: Whether to install NVIDIA's compiler too, for `cuvet app.cu`.
+    description: Whether to install NVIDIA's compiler too, for `cuvet app.cu` in later steps.
     default: "false"
   upload-sarif:
     description: "Whether to upload the report, which needs the permission `security-events: write`."
@@ -34,8 +34,9 @@ runs:
       shell: bash
       run: '"$GITHUB_ACTION_PATH/packaging/action.sh" identify'
 
-    - if: inputs.wheel == ''
-      uses: actions/cache@v4
+    - id: built
+      if: inputs.wheel == ''
+      uses: actions/cache/restore@v4
       with:
         path: ${{ runner.temp }}/cuvet/wheel
         key: cuvet-wheel-${{ steps.source.outputs.digest }}
@@ -45,6 +46,13 @@ runs:
         WHEEL: ${{ inputs.wheel }}
         WITH_NVCC: ${{ inputs.nvcc }}
       run: '"$GITHUB_ACTION_PATH/packaging/action.sh" install'
+
+    # At once, since a job that has findings fails, and would save nothing at its end.
+    - if: inputs.wheel == '' && steps.built.outputs.cache-hit != 'true'
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ runner.temp }}/cuvet/wheel
+        key: cuvet-wheel-${{ steps.source.outputs.digest }}
 
     - uses: actions/cache@v4
       with:

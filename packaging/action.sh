@@ -35,6 +35,6 @@ case $1 in
     install -d -m 700 "$CUVET_CACHE"
     rm -f "$folder/report.sarif"
     trap '[[ ! -s $folder/report.sarif ]] || echo has-report=true >>"$GITHUB_OUTPUT"' EXIT
-    bash -c "cuvet --sarif \"\$0\" $OPTIONS $COMMAND" "$folder/report.sarif"
+    bash -c "cuvet --sarif \"\$0\" ${OPTIONS//$'\n'/ } -- bash -ec \"\$1\"" "$folder/report.sarif" "$COMMAND"
     ;;
 esac

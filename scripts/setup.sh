@@ -39,10 +39,16 @@ apt_get() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@"
 }
 
+# One source that cannot be updated does not make apt useless.
 can_use_apt() {
-  command -v apt-get >/dev/null && { ((EUID == 0)) || command -v sudo >/dev/null; } || return 1
-  [[ ${apt_is_updated-} ]] || apt_get update || return 1
-  apt_is_updated=1
+  if [[ -z ${apt_is_usable-} ]]; then
+    apt_is_usable=false
+    if command -v apt-get >/dev/null && { ((EUID == 0)) || sudo true 2>/dev/null; }; then
+      apt_is_usable=true
+      apt_get update || true
+    fi
+  fi
+  $apt_is_usable
 }
 
 install_packages() {
@@ -124,14 +130,13 @@ has_cuda_13() {
   local include
   include=$(dirname "$(realpath "$nvcc")")/../include
   local header
-  for header in cublas_api.h curand.h cufft.h cusolverDn.h cusparse.h; do
+  for header in cublas_api.h curand.h cufft.h cusolverDn.h cusparse.h nccl.h; do
     [[ -f $include/$header ]] || return 1
   done
-  [[ -f $include/nccl.h || -f /usr/include/nccl.h ]]
 }
 
 install_cuda_wheels() {
-  has_cuda_13 && return
+  cmp -s "$scripts/cuda-wheels.txt" "$build/cuda/cuda-wheels.txt" || has_cuda_13 && return
   say "there is no CUDA 13 toolkit with all its libraries: installing NVIDIA's wheels (scripts/cuda-wheels.txt) into $build/cuda"
   rm -rf "$build/wheels" "$build/cuda"
   pip --no-deps --target "$build/wheels" -r "$scripts/cuda-wheels.txt"
@@ -144,6 +149,7 @@ install_cuda_wheels() {
   done
   mv "$toolkit" "$build/cuda"
   rm -rf "$build/wheels"
+  cp "$scripts/cuda-wheels.txt" "$build/cuda/"
 }
 
 install_cuda_12() {
@@ -183,6 +189,10 @@ install_cuda_headers() {
   cp "$scripts/cuda-headers.txt" "$folder/"
 }
 
+if [[ $(uname -m) != x86_64 ]]; then
+  say "cuvet needs Linux on x86-64, but this machine is $(uname -m). src/arch/README.md says what a port takes."
+  exit 1
+fi
 mkdir -p "$build"
 for goal in "$@"; do
   case $goal in

@@ -223,7 +223,8 @@ def test_github_action_installs_checks_and_leaves_a_report(folder):
     succeed(steps, "identify", env=runner)
     succeed(steps, "install", env={**runner, "WHEEL": str(package(".whl")), "WITH_NVCC": "false"})
     path = f"{(folder / 'path').read_text().strip()}:{os.environ['PATH']}"
-    inputs = {"OPTIONS": "--device cpu", "COMMAND": shlex.quote(str(PROGRAMS / "packages/overrun.cu"))}
+    succeed("nvcc", "-g", "-lineinfo", PROGRAMS / "packages/overrun.cu", "-o", folder / "overrun")
+    inputs = {"OPTIONS": "--device cpu\n--quiet\n", "COMMAND": f"true && {shlex.quote(str(folder / 'overrun'))}\n"}
     assert call(steps, "check", env={**runner, **inputs, "PATH": path}).returncode == 66
     assert re.fullmatch(r"digest=[0-9a-f]{64}\nhas-report=true\n", (folder / "output").read_text())
     (result,) = json.loads((folder / "cuvet/report.sarif").read_text())["runs"][0]["results"]

@@ -71,7 +71,6 @@ int main(int argc, char** argv) {
   cudaMalloc(&all, 2 * kCells * sizeof(double));
   cudaMemcpy(grid, values.data(), kCells * sizeof(double), cudaMemcpyHostToDevice);
   cudaMemcpy(next, values.data(), kCells * sizeof(double), cudaMemcpyHostToDevice);
-  cudaDeviceSynchronize();
   if (mistake == "type") MPI_Bcast(grid, kCells, MPI_FLOAT, 0, MPI_COMM_WORLD);  // TYPE
   if (mistake == "bytes") MPI_Bcast(grid, kCells * sizeof(double), MPI_DOUBLE, 0, MPI_COMM_WORLD);  // BYTES
   exchange_and_smooth(mistake, rank, grid, next);

@@ -215,7 +215,8 @@ int processes() {
   MUST(ncclCommInitRank(&ranks[0].comm, 3, id, rank));
   constexpr size_t kMany = 200000;
   double* values = upload(0, std::vector<double>(kMany, rank + 1));
-  if (fixed || rank != 2) MUST(ncclAllReduce(values, values, kMany, ncclDouble, ncclAvg, ranks[0].comm, nullptr));
+  if (!fixed && rank == 2) _exit(0);
+  MUST(ncclAllReduce(values, values, kMany, ncclDouble, ncclAvg, ranks[0].comm, nullptr));
   const double last = download_and_free(0, values, kMany).back();
   ncclResult_t error;
   MUST(ncclCommGetAsyncError(ranks[0].comm, &error));

@@ -5,6 +5,7 @@
 #include <nccl.h>
 #include <semaphore.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -78,7 +79,10 @@ Fabric::Ring& Fabric::ring(int from, int to, Lane lane) const {
 
 bool Fabric::is_gone(int other) const {
   const pid_t process = header_->processes[other];
-  return process == kHasLeft || (kill(process, 0) != 0 && errno == ESRCH);
+  if (process == kHasLeft || (kill(process, 0) != 0 && errno == ESRCH)) return true;
+  // A child that has ended stays until its parent waits for it.
+  siginfo_t ended{};
+  return waitid(P_PID, process, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid == process;
 }
 
 void Fabric::wake(int other) const { sem_post(&header_->doorbells[other]); }

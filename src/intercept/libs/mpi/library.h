@@ -22,8 +22,8 @@ void* require_function(const char* name);
 // Calls one of MPI's functions for cuvet's own purposes, past any profiler, and tells whether it succeeded.
 template <Name kName, class... Arguments>
 bool ask(Arguments... arguments) {
-  static void* const function = require_function(kName.text);
-  return reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) == 0;
+  static void* const function = find_function(kName.text);
+  return function && reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) == 0;
 }
 
 // The constants that the standard leaves open.
