@@ -146,7 +146,8 @@ void ConflictFinder::check_against_streams(const WorkRef& work) {
             work->stream.kind == StreamName::Kind::kNone)
           return;
         // A CUDA-aware MPI may have made such a call wait, with CU_POINTER_ATTRIBUTE_SYNC_MEMOPS.
-        if (earlier->looks_synchronous && work->stream.kind == StreamName::Kind::kNone) return;
+        if (earlier->looks_synchronous && work->stream.kind == StreamName::Kind::kNone && use.kind != Use::Kind::kFree)
+          return;
         const std::optional<Address> byte = find_race(earlier_use, use);
         if (!byte) return;
         // Through a flag, earlier work can wait for later work.
