@@ -19,6 +19,7 @@
 #include "gpu/rewrite/proofs.h"
 #include "host/mapping.h"
 #include "report/running_kernel.h"
+#include "report/unchecked.h"
 #include "report/writer.h"
 
 namespace cuvet::gpu {
@@ -104,6 +105,13 @@ bool ends_context(ViolationKind kind) {
   return kind == ViolationKind::kFailedAssertion || kind == ViolationKind::kTrap;
 }
 
+// One of them may have told of a store that no shadow shows.
+void note_lost_hazards() {
+  if (unwritten::Tracker* const tracker = unwritten::Tracker::existing()) tracker->distrust();
+  report::unchecked(report::Omission::kGpuRaces, "some races, barriers and uninitialized reads",
+                    "kernels posted them faster than cuvet could take them; --device cpu checks them");
+}
+
 class Collector {
  public:
   void collect(Context& context) {
@@ -114,11 +122,14 @@ class Collector {
         std::this_thread::sleep_for(kQuietTime);
     if (std::ranges::any_of(launches_, [](const auto& launch) { return !launch.second.notices.empty(); }))
       unconfirmed_.erase(&context);
+    uint32_t lost_ticket = std::atomic_ref(context.mailbox.lost_ticket).exchange(0);
     for (auto& [ticket, launch] : launches_) {
+      if (ticket >= lost_ticket && std::exchange(lost_ticket, 0) != 0) note_lost_hazards();
       report(context, launch);
       if (!launch.hazards.empty())
         report_posted_hazards(context, launch.record, launch.hazards, !launch.notices.empty());
     }
+    if (lost_ticket != 0) note_lost_hazards();
   }
 
   void report_unconfirmed() {
@@ -297,7 +308,9 @@ constinit std::atomic<bool> is_ending = false;
 
 bool has_notices() {
   bool found = false;
-  Context::for_each([&](Context& context) { found |= next_notice(context.mailbox) != nullptr; });
+  Context::for_each([&](Context& context) {
+    found |= next_notice(context.mailbox) != nullptr || std::atomic_ref(context.mailbox.lost_ticket).load() != 0;
+  });
   return found;
 }
 

@@ -34,6 +34,8 @@ struct GraphKernel {
   size_t chunk = 0, offset_bytes = 0;
   std::shared_ptr<check::ForeseenLaunch> foreseen;
   std::shared_ptr<const races::Recording> recording;  // null if it is not checked for races
+  std::shared_ptr<LoadedKernel> plain;                // without the recording
+  bool is_cooperative = false;
 };
 
 // A kernel that is not instrumented.
@@ -58,6 +60,7 @@ struct Executable {
   check::RestrictionsRef restrictions;
   std::optional<uint64_t> shadows_made;  // by then, if its kernels needed none
   host::Stack stack;
+  bool has_conditional_node = false;
 };
 
 struct Executables {
@@ -101,6 +104,13 @@ void reserve_bounds(Executable& executable, GraphKernel& kernel) {
   if (const size_t capacity = std::max(kChunkBytes, size_bytes); kernel.chunk == chunks.size())
     chunks.push_back({executable.context->allocate(capacity), std::vector<std::byte>(capacity)});
   kernel.offset_bytes = std::exchange(chunks[kernel.chunk].used_bytes, chunks[kernel.chunk].used_bytes + size_bytes);
+  std::fill_n(chunks[kernel.chunk].bytes.data() + kernel.offset_bytes, size_bytes, std::byte{0});
+}
+
+bool is_cooperative_node(CUgraphNode node) {
+  CUkernelNodeAttrValue value{};
+  return CUVET_DRIVER(cuGraphKernelNodeGetAttribute)(node, CU_LAUNCH_ATTRIBUTE_COOPERATIVE, &value) == CUDA_SUCCESS &&
+         value.cooperative != 0;
 }
 
 device::LaunchShape shape_of_node(const CUDA_KERNEL_NODE_PARAMS& given) {
@@ -110,10 +120,11 @@ device::LaunchShape shape_of_node(const CUDA_KERNEL_NODE_PARAMS& given) {
 }
 
 std::optional<GraphKernel> describe_node(Context& context, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS& given,
-                                         InstrumentedFinder find) {
+                                         bool is_cooperative, InstrumentedFinder find) {
   GraphKernel kernel{node, given};
+  kernel.is_cooperative = is_cooperative;
   kernel.launch.shape = shape_of_node(given);
-  kernel.launch.instrumented = find(given);
+  kernel.launch.instrumented = kernel.plain = find(given);
   if (!kernel.launch.instrumented || !admits(*kernel.launch.instrumented, kernel.launch.shape)) return std::nullopt;
   kernel.parameters.resize(kernel.launch.instrumented->kernel->parameter_bytes);
   if (!gather_parameters(*kernel.launch.instrumented->kernel, given.kernelParams, given.extra,
@@ -121,7 +132,7 @@ std::optional<GraphKernel> describe_node(Context& context, CUgraphNode node, con
     return std::nullopt;
   kernel.foreseen = foresee_launch(*kernel.launch.instrumented, kernel.launch.shape, kernel.parameters);
   if (const std::shared_ptr<races::Finder> finder = kernel.launch.instrumented->race_finder) {
-    kernel.recording = finder->recording_for(context, kernel.launch.shape, kernel.parameters, false);
+    kernel.recording = finder->recording_for(context, kernel.launch.shape, kernel.parameters, is_cooperative);
     if (kernel.recording->form) kernel.launch.instrumented = kernel.recording->form;
   }
   return kernel;
@@ -152,7 +163,24 @@ CUresult set_in_graph(GraphKernel& kernel, const Executable* executable) {
   });
 }
 
-void find_kernel_nodes(CUgraph graph, std::vector<CUgraphNode>& kernels) {
+void put_in_graph(Executable& executable, GraphKernel& kernel) {
+  const auto put = [&] {
+    if (kernel.launch.instrumented->code.has_open_stack) executable.context->deepen_stack();
+    reserve_bounds(executable, kernel);
+    require_success(set_in_graph(kernel, &executable), "put it in its graph with checks");
+  };
+  try {
+    put();
+  } catch (const Unchecked& reason) {
+    if (kernel.launch.instrumented == kernel.plain) throw;
+    kernel.launch.instrumented = kernel.plain;
+    kernel.recording = nullptr;
+    put();
+    races::list_race_gap(*kernel.plain->kernel, reason.what(), ptx::kNone);
+  }
+}
+
+void find_kernel_nodes(Executable& executable, CUgraph graph, std::vector<CUgraphNode>& kernels) {
   size_t count = 0;
   if (CUVET_DRIVER(cuGraphGetNodes)(graph, static_cast<CUgraphNode*>(nullptr), &count) != CUDA_SUCCESS || count == 0)
     return;
@@ -164,12 +192,13 @@ void find_kernel_nodes(CUgraph graph, std::vector<CUgraphNode>& kernels) {
     CUVET_DRIVER(cuGraphNodeGetType)(node, &type);
     if (type == CU_GRAPH_NODE_TYPE_KERNEL) kernels.push_back(node);
     if (type == CU_GRAPH_NODE_TYPE_GRAPH && CUVET_DRIVER(cuGraphChildGraphNodeGetGraph)(node, &child) == CUDA_SUCCESS)
-      find_kernel_nodes(child, kernels);
+      find_kernel_nodes(executable, child, kernels);
     if (type != CU_GRAPH_NODE_TYPE_CONDITIONAL) continue;
+    executable.has_conditional_node = true;
     const std::vector<CUgraph>& bodies = executables().conditional_bodies[node];
     if (bodies.empty())
       report::unchecked("the kernels in a conditional node of a graph", "it was made in a way that cuvet does not see");
-    for (CUgraph body : bodies) find_kernel_nodes(body, kernels);
+    for (CUgraph body : bodies) find_kernel_nodes(executable, body, kernels);
   }
 }
 
@@ -206,19 +235,18 @@ UncheckedNodes instrument_nodes(Executable& executable, CUgraph graph, Instrumen
                                 std::vector<GraphKernel>& kernels) {
   UncheckedNodes unchecked;
   std::vector<CUgraphNode> nodes;
-  find_kernel_nodes(graph, nodes);
+  find_kernel_nodes(executable, graph, nodes);
   for (Chunk& chunk : executable.chunks) chunk.used_bytes = 0;
   for (CUgraphNode node : nodes) {
     CUDA_KERNEL_NODE_PARAMS given{};
     const bool is_described = CUVET_DRIVER(cuGraphKernelNodeGetParams)(node, &given) == CUDA_SUCCESS;
     unchecked[node] = is_described ? describe_unchecked_node(*executable.context, given) : UncheckedNode();
     if (!is_described) continue;
-    std::optional<GraphKernel> kernel = describe_node(*executable.context, node, given, find);
+    std::optional<GraphKernel> kernel =
+        describe_node(*executable.context, node, given, is_cooperative_node(node), find);
     if (!kernel) continue;
     try {
-      if (kernel->launch.instrumented->code.has_open_stack) executable.context->deepen_stack();
-      reserve_bounds(executable, *kernel);
-      require_success(set_in_graph(*kernel, &executable), "put it in its graph with checks");
+      put_in_graph(executable, *kernel);
       kernels.push_back(std::move(*kernel));
       unchecked.erase(node);
     } catch (const Unchecked& reason) {
@@ -231,10 +259,10 @@ UncheckedNodes instrument_nodes(Executable& executable, CUgraph graph, Instrumen
 
 // A kernel may use its times in the race check's arenas only once, so it must run just once for each launch by the
 // host.
-bool runs_each_kernel_once(CUgraphExec handle, CUstream stream) {
+bool runs_each_kernel_once(const Executable& executable, CUgraphExec handle, CUstream stream) {
   cuuint64_t flags = 0;
   CUVET_DRIVER(cuGraphExecGetFlags)(handle, &flags);
-  return executables().conditional_bodies.empty() && (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) == 0 &&
+  return !executable.has_conditional_node && (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) == 0 &&
          !is_being_captured(stream);
 }
 
@@ -244,14 +272,27 @@ bool bind_race_cells(Executable& executable, CUgraphExec handle, ShadowMemory::U
     return kernel.recording && kernel.recording->needs_arena();
   };
   if (std::ranges::none_of(executable.kernels, needs_arena)) return false;
-  const bool can_bind = runs_each_kernel_once(handle, shadows.stream());
+  const bool can_bind = runs_each_kernel_once(executable, handle, shadows.stream());
+  // No arena can be cleared between two kernels of a graph, so all must share one round of its times.
+  uint64_t times = 0;
+  const auto takes_times = [&](const GraphKernel& kernel) {
+    if (!can_bind || times + kernel.recording->times() > races::Arenas::kMostTimes) return false;
+    times += kernel.recording->times();
+    return true;
+  };
+  for (const GraphKernel& kernel : executable.kernels)
+    if (needs_arena(kernel)) takes_times(kernel);
+  if (times != 0) executable.context->race_arenas.expect(shadows, std::exchange(times, 0));
   bool has_changed = false;
   for (const GraphKernel& kernel : executable.kernels) {
     if (!needs_arena(kernel)) continue;
-    has_changed |= kernel.recording->bind(*executable.context, can_bind ? &shadows : nullptr,
+    const bool has_times = takes_times(kernel);
+    has_changed |= kernel.recording->bind(*executable.context, has_times ? &shadows : nullptr,
                                           executable.chunks[kernel.chunk].bytes.data() + kernel.offset_bytes);
-    if (!can_bind)
-      races::list_race_gap(*kernel.launch.instrumented->kernel, "its graph may run it again by itself", ptx::kNone);
+    if (!has_times)
+      races::list_race_gap(*kernel.launch.instrumented->kernel,
+                           can_bind ? "its graph has too many blocks in all" : "its graph may run it again by itself",
+                           ptx::kNone);
   }
   return has_changed;
 }
@@ -361,6 +402,8 @@ int with_instrumented_kernels_in_graph(Context& context, CUgraph graph, const CU
     list_unchecked_graph(reason);
     return forward();
   }
+  if (!is_update) executable.has_conditional_node = false;
+  executable.sequence = check::kNever;  // even a failed update clears the host's copy of the bounds
   std::vector<size_t> used_before(executable.chunks.size());
   std::ranges::transform(executable.chunks, used_before.begin(), &Chunk::used_bytes);
   std::vector<GraphKernel> kernels;
@@ -372,7 +415,6 @@ int with_instrumented_kernels_in_graph(Context& context, CUgraph graph, const CU
     executable.kernels = std::move(kernels);
     executable.unchecked = std::move(unchecked);
     executable.all_unchecked.reset();
-    executable.sequence = check::kNever;
   } else {
     for (size_t i = 0; i < used_before.size(); i++) executable.chunks[i].used_bytes = used_before[i];
   }
@@ -399,7 +441,9 @@ void set_graph_kernel(CUgraphExec handle, CUgraphNode node, const CUDA_KERNEL_NO
   // After an update the program may name a node of the first graph, so it is not known which kernel it replaces.
   if (old == executable.kernels.end() && !executable.unchecked.contains(node))
     for (GraphKernel& other : executable.kernels) other.foreseen = nullptr;
-  std::optional<GraphKernel> kernel = describe_node(*executable.context, node, parameters, find);
+  const auto position = old - executable.kernels.begin();
+  const bool is_cooperative = old == executable.kernels.end() ? is_cooperative_node(node) : old->is_cooperative;
+  std::optional<GraphKernel> kernel = describe_node(*executable.context, node, parameters, is_cooperative, find);
   if (kernel && old != executable.kernels.end() && old->launch.instrumented == kernel->launch.instrumented) {
     kernel->chunk = old->chunk;
     kernel->offset_bytes = old->offset_bytes;
@@ -418,7 +462,7 @@ void set_graph_kernel(CUgraphExec handle, CUgraphNode node, const CUDA_KERNEL_NO
     return CUVET_DRIVER(cuGraphExecKernelNodeSetParams)(handle, node, &instrumented);
   };
   require_success(set_node(*kernel, &executable, set), "put a kernel in it with checks");
-  executable.kernels.push_back(std::move(*kernel));
+  executable.kernels.insert(executable.kernels.begin() + position, std::move(*kernel));
   executable.unchecked.erase(node);
 } catch (const Unchecked& reason) {
   list_unchecked_graph(reason);

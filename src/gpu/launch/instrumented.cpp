@@ -26,6 +26,7 @@
 #include "report/exemptions.h"
 #include "report/launch_label.h"
 #include "report/settings.h"
+#include "report/unchecked.h"
 #include "report/writer.h"
 
 namespace cuvet::gpu {
@@ -233,6 +234,22 @@ std::shared_ptr<LoadedKernel> load_instrumented(Context& context, const KernelSo
   return loaded;
 }
 
+// A failure in the other checks must not cost the kernel those of memory.
+std::shared_ptr<LoadedKernel> load_checked(Context& context, const KernelSource& source,
+                                           InstrumentationOptions options) {
+  try {
+    return load_instrumented(context, source, options, true);
+  } catch (const std::runtime_error& reason) {
+    if (std::exchange(options.checks, report::Checks::kMemory) != report::Checks::kAll) throw;
+    std::shared_ptr<LoadedKernel> loaded = load_instrumented(context, source, options, true);
+    report::unchecked(report::Omission::kGpuRaces,
+                      fmt::format("races, barriers, ordering and uninitialized reads in kernel {}",
+                                  check::kernel_words(*loaded->kernel)),
+                      fmt::format("{}; --device cpu checks them", reason.what()));
+    return loaded;
+  }
+}
+
 // The original would not understand a synthetic function address, so a kernel that may meet one is rewritten even if it
 // is not to be checked.
 std::shared_ptr<LoadedKernel> make_instrumented(Context& context, const InstrumentationOptions& options,
@@ -243,7 +260,7 @@ std::shared_ptr<LoadedKernel> make_instrumented(Context& context, const Instrume
   KernelSource source;
   try {
     source = find_source();
-    if (is_wanted) return load_instrumented(context, source, options, true);
+    if (is_wanted) return load_checked(context, source, options);
   } catch (const std::runtime_error& reason) {
     if (is_wanted) check::list_unchecked_kernel(name, reason.what());
   }
@@ -349,6 +366,51 @@ std::shared_ptr<const races::Recording> plan_races(Context& context, LoadedKerne
   absl::InlinedVector<std::byte, 256> parameters(plain.kernel->parameter_bytes);
   if (!admits(plain, shape) || !gather_parameters(*plain.kernel, arguments, extra, parameters.data())) return nullptr;
   return plain.race_finder->recording_for(context, shape, parameters, is_cooperative(config));
+}
+
+// Launches the recording's form if it has one, and else `plain`.
+bool launch_form(Context& context, const std::shared_ptr<LoadedKernel>& plain, const races::Recording* recording,
+                 const device::LaunchShape& shape, const CUlaunchConfig& config, void** arguments, void** extra) {
+  const analysis::Kernel& kernel = *plain->kernel;
+  const std::shared_ptr<LoadedKernel>& instrumented = recording && recording->form ? recording->form : plain;
+  absl::InlinedVector<uint64_t, 128> words((instrumented->code.bounds_offset + instrumented->code.bounds_bytes) /
+                                           sizeof(uint64_t));
+  auto* const parameters = reinterpret_cast<std::byte*>(words.data());
+  std::byte* const bounds = parameters + instrumented->code.bounds_offset;
+  if (!admits(*instrumented, shape) || !gather_parameters(kernel, arguments, extra, parameters)) return false;
+  if (instrumented->code.has_open_stack) context.deepen_stack();
+
+  const check::Sequence sequence = context.checker.state.allocations.now();
+  check::State& state = context.checker.state;
+  check::KernelLaunch launch{instrumented->kernel, shape, host::Stack::capture(), sequence, context.device};
+  launch.memory = check::memory_of_launch(state, context.device);
+  launch.label = report::launch_label;
+  const std::span<const std::byte> given(parameters, kernel.parameter_bytes);
+  if (instrumented->is_checked) {
+    check::judge_arguments(state, launch, given);
+    check::judge_devices_of_arguments(state, launch, given);
+  }
+  if (state.textures.any_outlived_memory(sequence)) check::judge_texture_arguments(state, launch, given);
+  LaunchRecord record{
+      0, instrumented, shape, launch.stack, sequence, launch.reads_refused_copy, launch.memory, launch.label};
+  ShadowMemory::Use shadows(context.shadows, config.hStream);
+  const bool needs_table = prepare_launch(context, record, parameters, shadows);
+  LaunchHeader header{needs_table ? context.table_for(config.hStream) : 0, context.add_launch(record)};
+  std::memcpy(bounds, &header, sizeof header);
+  absl::InlinedVector<void*, 16> pointers;
+  for (const uint32_t offset : kernel.parameter_offsets) pointers.push_back(parameters + offset);
+  pointers.push_back(bounds);
+  if (recording && recording->form) recording->bind(context, &shadows, bounds);
+  CUlaunchConfig enlarged = config;
+  enlarged.sharedMemBytes += instrumented->code.added_shared_bytes;
+  TimedLaunch timed(kernel.entry_function().name, config.hStream);
+  require_success(
+      CUVET_DRIVER(cuLaunchKernelEx)(&enlarged, instrumented->function, pointers.data(), static_cast<void**>(nullptr)),
+      "launch it with checks");
+  timed.confirm();
+  if (recording) recording->list_gaps(kernel);
+  count_instrumented_launch(context.checker.state, record);
+  return true;
 }
 
 }  // namespace
@@ -491,51 +553,19 @@ bool write_bounds(Context& context, const LoadedKernel& instrumented, const std:
 
 bool launch_instrumented(Context& context, const std::shared_ptr<LoadedKernel>& plain, const CUlaunchConfig& config,
                          void** arguments, void** extra) {
-  const analysis::Kernel& kernel = *plain->kernel;
   const device::LaunchShape shape{{config.gridDimX, config.gridDimY, config.gridDimZ},
                                   {config.blockDimX, config.blockDimY, config.blockDimZ},
                                   config.sharedMemBytes};
   const std::shared_ptr<const races::Recording> recording =
       plan_races(context, *plain, shape, config, arguments, extra);
-  const std::shared_ptr<LoadedKernel>& instrumented = recording && recording->form ? recording->form : plain;
-  absl::InlinedVector<uint64_t, 128> words((instrumented->code.bounds_offset + instrumented->code.bounds_bytes) /
-                                           sizeof(uint64_t));
-  auto* const parameters = reinterpret_cast<std::byte*>(words.data());
-  std::byte* const bounds = parameters + instrumented->code.bounds_offset;
-  if (!admits(*instrumented, shape) || !gather_parameters(kernel, arguments, extra, parameters)) return false;
-  if (instrumented->code.has_open_stack) context.deepen_stack();
-
-  const check::Sequence sequence = context.checker.state.allocations.now();
-  check::State& state = context.checker.state;
-  check::KernelLaunch launch{instrumented->kernel, shape, host::Stack::capture(), sequence, context.device};
-  launch.memory = check::memory_of_launch(state, context.device);
-  launch.label = report::launch_label;
-  const std::span<const std::byte> given(parameters, kernel.parameter_bytes);
-  if (instrumented->is_checked) {
-    check::judge_arguments(state, launch, given);
-    check::judge_devices_of_arguments(state, launch, given);
+  try {
+    return launch_form(context, plain, recording.get(), shape, config, arguments, extra);
+  } catch (const Unchecked& reason) {
+    if (!recording || !recording->form) throw;
+    if (!launch_form(context, plain, nullptr, shape, config, arguments, extra)) return false;
+    races::list_race_gap(*plain->kernel, reason.what(), ptx::kNone);
+    return true;
   }
-  if (state.textures.any_outlived_memory(sequence)) check::judge_texture_arguments(state, launch, given);
-  LaunchRecord record{
-      0, instrumented, shape, launch.stack, sequence, launch.reads_refused_copy, launch.memory, launch.label};
-  ShadowMemory::Use shadows(context.shadows, config.hStream);
-  const bool needs_table = prepare_launch(context, record, parameters, shadows);
-  LaunchHeader header{needs_table ? context.table_for(config.hStream) : 0, context.add_launch(record)};
-  std::memcpy(bounds, &header, sizeof header);
-  absl::InlinedVector<void*, 16> pointers;
-  for (const uint32_t offset : kernel.parameter_offsets) pointers.push_back(parameters + offset);
-  pointers.push_back(bounds);
-  if (instrumented != plain) recording->bind(context, &shadows, bounds);
-  CUlaunchConfig enlarged = config;
-  enlarged.sharedMemBytes += instrumented->code.added_shared_bytes;
-  TimedLaunch timed(kernel.entry_function().name, config.hStream);
-  require_success(
-      CUVET_DRIVER(cuLaunchKernelEx)(&enlarged, instrumented->function, pointers.data(), static_cast<void**>(nullptr)),
-      "launch it with checks");
-  timed.confirm();
-  if (recording) recording->list_gaps(kernel);
-  count_instrumented_launch(context.checker.state, record);
-  return true;
 }
 
 }  // namespace cuvet::gpu

@@ -127,7 +127,8 @@ struct Notice {
 // In the host's memory, so that it outlives a kernel that takes its context down.
 struct Mailbox {
   static constexpr uint32_t kNotices = 4096;
-  uint32_t taken;  // by the host
+  uint32_t taken;        // by the host
+  uint32_t lost_ticket;  // of the first launch with a hazard that found no room, until the host clears it
   Notice notices[kNotices];
 };
 

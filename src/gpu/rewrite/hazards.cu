@@ -5,7 +5,8 @@ using namespace cuvet::gpu;
 
 namespace {
 
-CUVET_SMALL bool is_new_hazard(const HazardNotice* hazard, uint32_t ticket) {
+// Marks it as posted and returns the mark's place, or null if it had been.
+CUVET_SMALL uint64_t* claim_hazard(const HazardNotice* hazard, uint32_t ticket) {
   __builtin_assume(__isLocal(hazard));
   const uint32_t threads = blockDim.x * blockDim.y * blockDim.z;
   const uint32_t own = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
@@ -15,16 +16,22 @@ CUVET_SMALL bool is_new_hazard(const HazardNotice* hazard, uint32_t ticket) {
   hash = (hash + (hazard->remark << 10 | static_cast<uint32_t>(hazard->kind) << 2 | reach)) * 0x9E3779B9;
   uint64_t& known = cuvet_constants.state->hazards[(hash >> 16) % DeviceState::kHazards];
   const uint64_t key = uint64_t{ticket} << 32 | hash;
-  return load_volatile(known) != key && atomicExch(wide(known), key) != key;
+  return load_volatile(known) != key && atomicExch(wide(known), key) != key ? &known : nullptr;
 }
 
 }  // namespace
 
 extern "C" __device__ __noinline__ void cuvet_post_hazard(const HazardNotice* hazard, const LaunchHeader* launch) {
   DeviceState& state = *cuvet_constants.state;
-  if (!is_new_hazard(hazard, launch->ticket) ||
-      load_volatile(state.posted) - load_volatile(state.mailbox->taken) >= Mailbox::kNotices / 2)
+  // The mark comes first, so that only one thread at a time reads the host's memory.
+  uint64_t* const mark = claim_hazard(hazard, launch->ticket);
+  if (!mark) return;
+  if (load_volatile(state.posted) - load_volatile(state.mailbox->taken) >= Mailbox::kNotices / 2) {
+    if (load_volatile(state.mailbox->lost_ticket) == 0) store_volatile(state.mailbox->lost_ticket, launch->ticket);
+    __threadfence_system();
+    store_volatile(*mark, uint64_t{0});
     return;
+  }
   const uint32_t place = atomicAdd(&state.posted, 1);
   Notice& notice = state.mailbox->notices[place % Mailbox::kNotices];
   notice.thread = thread_number();

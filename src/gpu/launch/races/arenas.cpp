@@ -11,6 +11,13 @@ constexpr size_t kMostArenas = 32;
 
 }  // namespace
 
+void Arenas::expect(ShadowMemory::Use& shadows, uint64_t times) {
+  const unsigned long long stream = shadows.stream_id();
+  const std::scoped_lock lock(mutex_);
+  for (auto& [key, held] : held_)
+    if (key.first == stream && held.next_time + times > UINT32_MAX) held.next_time = UINT32_MAX;
+}
+
 Arena Arenas::take(ShadowMemory::Use& shadows, bool of_pages, uint64_t& size_bytes, uint64_t least_bytes,
                    uint64_t times) {
   const std::pair key(shadows.stream_id(), of_pages);

@@ -12,6 +12,11 @@ namespace cuvet::gpu::races {
 
 class Arenas {
  public:
+  static constexpr uint64_t kMostTimes = UINT32_MAX - 1;  // between two clearings
+
+  // For kernels that are submitted together, with so many times in all: if an arena must be cleared, that happens
+  // before the first of them takes it.
+  void expect(ShadowMemory::Use& shadows, uint64_t times);
   // Each gives the launch `times` times of its own. It gets fewer slots than it asks for, or none, if memory is short.
   Arena take_pages(ShadowMemory::Use& shadows, uint64_t pages, uint64_t times);
   Arena take_blocks(ShadowMemory::Use& shadows, uint64_t blocks, uint64_t bytes_of_block, uint64_t times);

@@ -92,10 +92,9 @@ bool records_all_of(const Request& request, const Request& part) {
 
 bool Recording::bind(Context& context, ShadowMemory::Use* shadows, std::byte* bounds) const {
   LaunchData bound = data;
-  const uint64_t times = blocks << data.interval_bits;
-  if (shadows && pages != 0) bound.global = context.race_arenas.take_pages(*shadows, pages, times);
+  if (shadows && pages != 0) bound.global = context.race_arenas.take_pages(*shadows, pages, times());
   if (shadows && block_slots != 0)
-    bound.shared = context.race_arenas.take_blocks(*shadows, block_slots, bytes_of_block, times);
+    bound.shared = context.race_arenas.take_blocks(*shadows, block_slots, bytes_of_block, times());
   if (bound.global.address == 0) bound.range_count = 0;
   std::byte* const place = bounds + form->code.race_data_offset;
   const bool differs = std::memcmp(place, &bound, sizeof bound) != 0;
@@ -196,7 +195,7 @@ Recording Finder::plan_launch(Context& context, const device::LaunchShape& shape
 }
 
 // On the chip they are many times faster, but leave room for fewer blocks. Blocks that wait for each other may count on
-// all being resident, if they would be.
+// as many being resident as would be.
 void Finder::place_shared_cells(const device::LaunchShape& shape, bool must_be_resident, Request& request,
                                 Recording& recording) const {
   constexpr uint64_t kSlotsOfResidentBlock = 4, kSizesInOctave = 8;
@@ -205,7 +204,6 @@ void Finder::place_shared_cells(const device::LaunchShape& shape, bool must_be_r
   CUVET_DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessor)(&resident, original_, static_cast<int>(shape.block.count()),
                                                             size_t{shape.dynamic_shared_bytes});
   const uint64_t all_resident = std::max(resident, 1) * multiprocessors_;
-  const bool keeps_residents = must_be_resident || (survey_.kernel->summary.may_poll() && blocks <= all_resident);
 
   bool has_accesses = false;
   for (size_t i = 0; i < request.recorded.size(); i++) {
@@ -219,14 +217,22 @@ void Finder::place_shared_cells(const device::LaunchShape& shape, bool must_be_r
   request.on_chip_bytes = recording.data.shared_bytes =
       (has_accesses ? rounded_up(used_bytes, std::max<uint64_t>(grain, kCellAlignmentBytes)) : 0) + kCellAlignmentBytes;
   const uint64_t all_bytes = rounded_up(used_bytes + added_shared_bytes(survey_, request), 2 * kCellAlignmentBytes);
-  if (all_bytes <= shared_of_block_ &&
-      (!keeps_residents || blocks <= shared_of_multiprocessor_ / (all_bytes + kReservedSharedBytes) * multiprocessors_))
+  const uint64_t fitting = shared_of_multiprocessor_ / (all_bytes + kReservedSharedBytes);
+  // Any atomic counts as a poll, so a kernel with no other sign of waiting need only keep its whole grid resident.
+  const analysis::Summary& summary = survey_.kernel->summary;
+  const bool keeps_grid = must_be_resident || (summary.may_poll() && blocks <= all_resident);
+  const bool keeps_occupancy = summary.polls_with_loads || (summary.may_poll() && summary.may_hand_over());
+  if (all_bytes <= shared_of_block_ && (!keeps_grid || blocks <= fitting * multiprocessors_) &&
+      (!keeps_occupancy || fitting >= std::min<uint64_t>(std::max(resident, 1), blocks)))
     return;
 
   request.on_chip_bytes = request.copying_threads = 0;
   recording.block_slots = std::min(blocks, kSlotsOfResidentBlock * all_resident);
-  bool has_copies = false;
+  bool has_copies = false, has_meetings = false;
   for (size_t i = 0; i < request.recorded.size(); i++) {
+    if (request.recorded[i] && !survey_.candidates[i].is_access() && !std::exchange(has_meetings, true))
+      recording.gaps.emplace_back("its shared memory leaves no room to compare where the lanes of a warp wait",
+                                  survey_.candidates[i].recorder.site);
     if (!request.recorded[i] || !survey_.candidates[i].is_copy()) continue;
     if (!std::exchange(has_copies, true))
       recording.gaps.emplace_back("its shared memory leaves no room to follow its asynchronous copies",

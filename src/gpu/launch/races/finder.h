@@ -27,6 +27,7 @@ struct Recording {
   uint64_t block_slots = 0, bytes_of_block = 0;        // of cells for shared memory that are not on the chip
   std::vector<std::pair<std::string, uint32_t>> gaps;  // why some races cannot be found, each with a site
 
+  uint64_t times() const { return blocks << data.interval_bits; }
   bool needs_arena() const { return pages != 0 || block_slots != 0; }
   // Writes the form's LaunchData. Without `shadows`, only the cells on the chip are used. Returns whether it differs
   // from what was there.

@@ -60,8 +60,9 @@ void Tracker::drop(Followed& followed) {
 }
 
 void Tracker::give_up(const check::Allocation& allocation) {
-  report::unchecked(report::Omission::kInitializationShadow, "uninitialized reads in some allocations",
-                    "the device had no memory to spare for their shadows, or several streams needed one at once");
+  report::unchecked(
+      report::Omission::kInitializationShadow, "uninitialized reads in some allocations",
+      "the device had no memory to spare for their shadows, or several streams or contexts needed one at once");
   state_.initialization.assume_written(allocation);
 }
 
