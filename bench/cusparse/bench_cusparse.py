@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from harness import has_gpu, host_program, run
+from harness import BUILD, has_gpu, host_program, run
 
 SOURCE = str(Path(__file__).resolve().with_name("products.cpp"))
 FLAGS = ["-O2", "-lcusparse"]

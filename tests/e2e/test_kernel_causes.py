@@ -42,9 +42,11 @@ def test_dynamic_arrays_that_overwrite_each_other_are_one(kernel, marker, names,
     assert finding["severity"] == "warning"
 
 
-def test_dynamic_arrays_of_two_element_sizes_get_one_finding(device):
+def test_dynamic_arrays_of_two_element_sizes_are_named_as_the_cause(device):
     done = causes("arrays_of_two_sizes", device=device)
-    done.only("data-race" if device == "cpu" else "overlapping-buffers", mentions=["begin at the same address"])
+    # On a GPU the warning comes at the launch, before the race is known.
+    assert done.kinds == (["data-race"] if device == "cpu" else ["overlapping-buffers", "data-race"])
+    assert all("begin at the same address" in finding["help"] for finding in done.findings)
 
 
 @pytest.mark.parametrize(

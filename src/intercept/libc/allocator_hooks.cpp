@@ -50,8 +50,12 @@ Function* next_allocator_function() {
 
 void* resolve_malloc(size_t size_bytes) {
   auto* function = next_allocator_function<void*(size_t), "malloc">();
-  if (function) next_malloc = function;
-  return function ? function(size_bytes) : nullptr;
+  if (!function) return nullptr;
+  next_malloc = function;
+  // dlerror calls these while it holds a record that the next dlsym frees, so they cannot wait for their first call.
+  next_allocator_function<void(void*), "free">();
+  next_allocator_function<void*(void*, size_t), "realloc">();
+  return function(size_bytes);
 }
 
 void resolve_free(void* pointer) {
