@@ -27,7 +27,7 @@ def show(name: str, checked: float, bare: float) -> None:
 
 def main() -> None:
     print(f"{'':28}{'cuvet':>12}{'bare':>12}{'ratio':>8}")
-    if Path("/usr/include/eigen3").exists():
+    if Path("/usr/include/eigen3").exists() and (BUILD / "lib/cuvet/libcuvet-cpu.so").exists():
         flags = [*FLAGS, "-DNDEBUG", "-DWITH_EIGEN", "-I/usr/include/eigen3"]
         times = under_cuvet(host_program(SOURCE, *flags), "cpu", "1000", "4")
         for name in PRODUCTS:

@@ -328,7 +328,7 @@ uint64_t Context::table_for(CUstream stream) {
 }
 
 Range Context::learn_foreign(uint64_t address, bool remember) {
-  if (checker.state.reservations.is_followed(address)) return {};
+  if (checker.state.reservations.is_followed(address) || is_shadow_memory(address)) return {};
   Range range{};
   CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
   void* values[] = {&range.base, &range.size_bytes};

@@ -21,7 +21,33 @@ size_t most_shadow_bytes() {
   return given ? std::strtoull(given, nullptr, 10) << 20 : SIZE_MAX;
 }
 
+// Those of every context.
+struct AllChunks {
+  std::mutex mutex;
+  std::map<CUdeviceptr, size_t> sizes;
+};
+
+AllChunks& all_chunks() {
+  static auto& chunks = *new AllChunks;
+  return chunks;
+}
+
+// A size of 0 takes it out.
+void publish_chunk(CUdeviceptr address, size_t size_bytes) {
+  AllChunks& chunks = all_chunks();
+  const std::scoped_lock lock(chunks.mutex);
+  chunks.sizes.erase(address);
+  if (size_bytes != 0) chunks.sizes.emplace(address, size_bytes);
+}
+
 }  // namespace
+
+bool is_shadow_memory(uint64_t address) {
+  AllChunks& chunks = all_chunks();
+  const std::scoped_lock lock(chunks.mutex);
+  const auto above = chunks.sizes.upper_bound(address);
+  return above != chunks.sizes.begin() && address - std::prev(above)->first < std::prev(above)->second;
+}
 
 struct ShadowMemory::Shadow : std::enable_shared_from_this<Shadow> {
   Shadow(ShadowMemory& memory, Place place) : memory(memory), generation(memory.generation_), place(std::move(place)) {}
@@ -46,6 +72,7 @@ CUdeviceptr ShadowMemory::address_if_held(const Shadow& shadow) const {
 void ShadowMemory::forget_all() {
   generation_++;
   of_allocations_.clear();
+  for (const auto& [address, size_bytes] : chunks_) publish_chunk(address, 0);
   chunks_.clear();
   free_ = {};
   retired_.clear();
@@ -94,6 +121,7 @@ void ShadowMemory::trim() {
       free_.give(address, size_bytes - kShadowAlignmentBytes);
       return false;
     }
+    publish_chunk(address, 0);
     CUVET_DRIVER(cuMemFree)(address);
     held_bytes_ -= size_bytes;
     return true;
@@ -127,6 +155,7 @@ bool ShadowMemory::grow(size_t size_bytes) {
       CUVET_DRIVER(cuMemAlloc)(&address, chunk_bytes) != CUDA_SUCCESS)
     return false;
   chunks_.emplace(address, chunk_bytes);
+  publish_chunk(address, chunk_bytes);
   free_.give(address, chunk_bytes - kShadowAlignmentBytes);
   held_bytes_ += chunk_bytes;
   return true;

@@ -22,6 +22,9 @@
 
 namespace cuvet::gpu {
 
+// The driver may give cuvet an address that the program has freed. That does not make the program's pointer good again.
+bool is_shadow_memory(uint64_t address);
+
 class ShadowMemory {
  public:
   class Use;

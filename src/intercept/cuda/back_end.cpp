@@ -2,6 +2,7 @@
 //
 // On a GPU the driver is asked where that will do: it serves programs of either API, and has no last error to disturb.
 #include "intercept/cuda/back_end.h"
+#include "gpu/launch/shadow_memory.h"
 
 #include <fmt/core.h>
 
@@ -85,6 +86,7 @@ class ForwardingBackEnd final : public check::BackEnd {
       if (attributes.type == cudaMemoryTypeUnregistered) return Owner::kNobody;
       return attributes.type == cudaMemoryTypeDevice ? Owner::kDevice : Owner::kHostAndDevice;
     }
+    if (gpu::is_shadow_memory(address)) return Owner::kNobody;
     unsigned type = 0;
     unsigned managed = 0;
     CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED};
