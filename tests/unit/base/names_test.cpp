@@ -17,7 +17,7 @@ constexpr const char* kEnumKernel = "_Z3sumILi8EL4Mode2EEvPi";
 TEST(Names, LeaveOutWhatNobodyWrote) {
   EXPECT_EQ(function_name(kCubKernel), "cub::ReduceTiles<float>");
   EXPECT_EQ(function_name(kStaticKernel), "fill");
-  EXPECT_EQ(function_name("_ZN8__main__5scaleB2v1B4cw51Ex"), "__main__::scale");
+  EXPECT_EQ(function_name("_ZN8__main__5scaleB2v1B4cw51Ex"), "scale");
   EXPECT_EQ(function_name(kAnonymousKernel), "grid::fill");
   EXPECT_EQ(function_name("_ZN20_INTERNAL_0a1b_4a_cu4fillEPf"), "fill");
   EXPECT_EQ(function_name("_Z5scaleIfEvPT_i"), "scale<float>");
