@@ -72,7 +72,7 @@ TEST(Summary, AssumesTheWorstOfUnseenAccessesUnlessTheyStayOnTheChip) {
   EXPECT_EQ(facts_of("st.bulk.weak [%s], 32, 0;"), "");
   EXPECT_EQ(facts_of("wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%v}, %a, %a, 1;"), "");
   EXPECT_EQ(facts_of("tcgen05.ld.sync.aligned.32x32b.x1.b32 {%v}, [%v];"), "");
-  EXPECT_EQ(facts_of("multimem.st.release.sys.u32 [%a], 1;"), "unseen anywhere");
+  EXPECT_EQ(facts_of("multimem.st.release.sys.u32 [%a], 1;"), "kernels host unseen anywhere");
   EXPECT_EQ(facts_of("future.x9 %v;"), "loads atomics fences flags unseen anywhere");
 }
 
