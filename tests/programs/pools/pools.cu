@@ -470,8 +470,7 @@ int main(int count, char** words) {
       {"ipc-overrun", [] { share_with_child([](int* imported) { fill<<<1, 32>>>(imported, 0, 100 + bad); }); }},
       {"ipc-closed", [] {
          share_with_child([](int* imported) {
-           // The same launch, so that cuvet loads no code later, which could be given the closed mapping's address.
-           fill<<<1, 32>>>(imported, 0, 100);
+           fill<<<1, 32>>>(imported, 0, 1);
            cudaDeviceSynchronize();
            if (bad) cudaIpcCloseMemHandle(imported);
            fill<<<1, 32>>>(imported, 0, 100);

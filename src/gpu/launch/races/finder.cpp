@@ -164,6 +164,11 @@ Recording Finder::plan_launch(Context& context, const device::LaunchShape& shape
   for (size_t i = 0; i < request.recorded.size(); i++)
     if (needs.in_shared[i]) request.recorded[i] = true;
   if (std::ranges::count(request.recorded, true) == 0) return recording;
+  // A form that is loaded now could be given the very address, and the use after free would go unseen.
+  if (needs.is_given_released_memory) {
+    recording.gaps.emplace_back("it is given memory that has been freed", ptx::kNone);
+    return recording;
+  }
   if (recording.blocks > kMostBlocks) {
     recording.gaps.emplace_back("its grid has too many blocks", ptx::kNone);
     return recording;

@@ -48,6 +48,9 @@ class NeedFinder {
       const RootBounds& bounds = places_[use.root] = bounds_of_root(context, pointer, {});
       // A pointer outside its allocation has been shifted, and may lead into any other.
       if (pointer == 0 || pointer - bounds.range.base < bounds.range.size_bytes) continue;
+      if (bounds.meaning == RootBounds::Meaning::kExact && bounds.range.size_bytes == 0)
+        if (const check::AllocationRef freed = context.checker.state.allocations.find(pointer))
+          needs.is_given_released_memory |= freed->released && !freed->parent && !freed->stream_ordered;
       has_stray_pointer = true;
       needs.writes_anywhere |= use.written;
       places_.erase(use.root);

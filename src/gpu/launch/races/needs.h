@@ -14,6 +14,7 @@ struct Needs {
   std::vector<bool> in_shared, in_global;  // by candidate; barriers count as in shared memory
   std::vector<Range> ranges;               // of global memory, by address
   bool writes_anywhere = false;            // beside those
+  bool is_given_released_memory = false;
 };
 
 // `variables` has the place of each variable of global memory that is a root.
