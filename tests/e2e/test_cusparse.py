@@ -121,7 +121,9 @@ def test_statuses_are_those_of_a_gpu(exerciser, part, device):
     result = run(exerciser, part, device=device, options=["--checks", "memory"])
     assert result.stdout.splitlines() == recorded(part).splitlines()
     assert set(result.kinds) <= {INVALID, "api-error"}, result.stderr
-    assert not [entry for entry in result.unchecked if entry["id"] == "unknown-operands"]
+    # NVIDIA's library lets the triangular solvers start on some types that it then refuses, and those calls are listed.
+    listed = [entry["what"] for entry in result.unchecked if entry["id"] == "unknown-operands"]
+    assert not [what for what in listed if device == "cpu" or not ("SpSV" in what or "SpSM" in what)]
 
 
 def test_cupy_computes_with_sparse_matrices():

@@ -8,16 +8,13 @@ import re
 import sys
 
 import pytest
-from harness import BUILD, PROGRAMS, build, run
-from wheels import own_include
+from harness import BUILD, PROGRAMS, host_program, run
 
 SOLVER = BUILD / "tests/cusolver_exerciser"
 
 
 def fft_exerciser():
-    libraries = own_include().parent / "lib64"
-    flags = ["-g", f"-I{own_include()}", f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lcufft", "-lcudart"]
-    return build("fft/exerciser.cpp", flags=flags, compiler="g++")
+    return host_program("fft/exerciser.cpp", "-lcufft")
 
 
 def assert_exact(result, least_calls):

@@ -21,7 +21,10 @@ constexpr size_t kMostUnscannedBytes = 64 << 10;
 // A loop may download the same padding again and again, so after these only every power of two is looked at.
 constexpr uint64_t kAnswersWithoutLimit = 16;
 
-bool may_look_again(uint64_t& count) { return ++count <= kAnswersWithoutLimit || std::has_single_bit(count); }
+bool may_look_again(uint64_t& count) {
+  ++count;
+  return count <= kAnswersWithoutLimit || std::has_single_bit(count);
+}
 
 check::Span span_of(const check::CallRead& read) {
   const check::Span hull = check::PlacedFootprint{*read.allocation, read.offset, read.footprint}.hull();

@@ -13,7 +13,7 @@
 namespace cuvet::gpu::unwritten {
 
 bool Scanner::load() try {
-  constexpr const char* kName = "cuvet_scan_shadow";
+  static constexpr const char* kName = "cuvet_scan_shadow";
   if (function_ || has_failed_) return !has_failed_;
   has_failed_ = true;
   void* const memory =
