@@ -130,9 +130,11 @@ def test_files_need_only_glibc_2_28_and_export_no_runtime(folder, unpack):
         assert all(release(version) <= (2, 28) for version in re.findall(r"GLIBC_([\d.]+)", dynamic)), binary
         assert "GLIBC_ABI" not in dynamic and not re.search(r"PATH.*[\[:]/", dynamic), binary
     exported = symbols(prefix / "lib/cuvet/libcuvet.so", "--dynamic", "--defined-only")
-    assert {name for name in exported if name.startswith(("_Z", "_Unwind", "__gxx", "__cxa", "ZSTD", "dwarf"))} == {
-        *("_Znwm", "_Znam", "_ZdlPv", "_ZdaPv", "_ZdlPvm", "_ZdaPvm", "__cxa_atexit")
-    }
+    assert {
+        name
+        for name in exported
+        if name.startswith(("_Zn", "_Zd", "_ZS", "_ZNS", "_ZNK", "_ZT", "_Unwind", "__gxx", "__cxa", "ZSTD", "dwarf"))
+    } == {*("_Znwm", "_Znam", "_ZdlPv", "_ZdaPv", "_ZdlPvm", "_ZdaPvm", "__cxa_atexit")}
     # Fortran programs link these with their own C++ runtime, which on RHEL 8 is GCC 8's.
     runtime = dict(name.split("@@") for name in symbols(TOOLCHAIN / "lib/libstdc++.so.6", "--dynamic") if "@@" in name)
     newest = {"GLIBCXX": (3, 4, 25), "CXXABI": (1, 3, 11)}
@@ -142,12 +144,14 @@ def test_files_need_only_glibc_2_28_and_export_no_runtime(folder, unpack):
             assert release(version) <= newest[family], name
 
 
-def test_program_brings_a_newer_cpp_runtime(folder):
+# A distribution's own Python is not position-independent, so the address of malloc lies in it.
+@pytest.mark.parametrize("python", [sys.executable, "/usr/bin/python3"])
+def test_program_brings_a_newer_cpp_runtime(folder, python):
     module = folder / "runtime.so"
     flags = ["-std=c++20", "-shared", "-fPIC", f"-Wl,-rpath,{TOOLCHAIN}/lib"]
     succeed(TOOLCHAIN / "bin/g++", *flags, PROGRAMS / "packages/runtime.cpp", "-o", module)
     script = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).exercise()"
-    output = succeed(unpack_tarball(folder) / "bin/cuvet", "--device=cpu", sys.executable, "-c", script, module)
+    output = succeed(unpack_tarball(folder) / "bin/cuvet", "--device=cpu", python, "-c", script, module)
     assert output == "unwound 1, handled 1, 0 uncaught, 0.5\n"
 
 

@@ -129,12 +129,13 @@ Dl_info module_of_symbol(void* scope, const char* name) {
 // Whether new and delete are just malloc and free, so that we may do their work. If the program has replaced any of
 // them, they are only passed on.
 bool find_whether_new_is_malloc() {
+  const Dl_info next_new = module_of_symbol(RTLD_NEXT, "_Znwm");
+  if (!next_new.dli_fbase) return true;  // a C program, with nothing to pass them on to
   Dl_info own{};
   dladdr(reinterpret_cast<void*>(&resolve_free), &own);
   for (const char* name : {"malloc", "free", "_Znwm", "_Znam", "_ZdlPv", "_ZdaPv", "_ZdlPvm", "_ZdaPvm"})
     if (module_of_symbol(RTLD_DEFAULT, name).dli_fbase != own.dli_fbase) return false;
-  const Dl_info next_new = module_of_symbol(RTLD_NEXT, "_Znwm");
-  return !next_new.dli_fbase || next_new.dli_fbase == module_of_symbol(RTLD_NEXT, "malloc").dli_fbase ||
+  return next_new.dli_fbase == module_of_symbol(RTLD_NEXT, "malloc").dli_fbase ||
          std::strstr(next_new.dli_fname, "/libstdc++") || std::strstr(next_new.dli_fname, "/libc++");
 }
 
