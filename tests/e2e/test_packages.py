@@ -193,8 +193,8 @@ def build_for_old_systems(source, program, cuvet):
 
 @needs_root
 @pytest.mark.parametrize("make_root", [old_root, debian_13_root])
-def test_examples_run_on_another_system(folder, make_root):
-    root, launchers = make_root(folder)
+def test_examples_run_on_another_system(tmp_path, make_root):
+    root, launchers = make_root(tmp_path)  # debootstrap takes no space in a path
     for part in ("proc", "dev", "tmp"):
         (root / part).mkdir(exist_ok=True)
     (root / "tmp").chmod(0o1777)

@@ -222,6 +222,7 @@ void BoundsTester::clear_caches() {
 Operand BoundsTester::size_of(const GuardedAccess& access) {
   const Instruction& instruction = *access.instruction;
   if (instruction.opcode == ptx::Op::kWmma) {
+    if (instruction.types.empty()) throw ptx::Error("a wmma instruction has no type");
     const FragmentExtent extent = fragment_extent(instruction);
     const int64_t element_bytes = ptx::bits_of(instruction.types.back()) / 8;
     const Operand stride = instruction.operands.size() > 2 ? instruction.operands[2] : immediate(extent.columns);
